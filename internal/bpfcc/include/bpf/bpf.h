@@ -1,0 +1,2 @@
+/* Programs written for perf's loader use both spellings. */
+#include <bpf.h>
