@@ -2,9 +2,9 @@
 // publishes and perf.data stores. It makes no system calls, so it serves
 // recordings from any machine.
 //
-// Parse compiles a format once. The Append methods then allocate nothing, are
-// safe for concurrent use, accept records of any length, and escape what they
-// copy so that it stays on one line and cannot drive a terminal.
+// Parse compiles a format once. The Append methods then work in the caller's
+// buffer, are safe for concurrent use, accept records of any length, and escape
+// what they copy so that it stays on one line and cannot drive a terminal.
 package tracefmt
 
 import (
@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"unsafe"
 
 	"gperf/internal/text"
 )
@@ -150,12 +151,10 @@ func (e *Event) AppendText(dst, raw []byte, symbols Symbols) []byte {
 			dst = e.Fields[i].appendText(dst, raw)
 		}
 	}
-	for i, c := range dst[start:] {
-		if c < ' ' || c > '~' {
-			dst[start+i] = '?'
-		}
-	}
-	return dst
+	// The escaped copy goes after the text, which stays unchanged meanwhile.
+	end := len(dst)
+	dst = text.AppendSafe(dst, unsafe.String(unsafe.SliceData(dst[start:]), end-start))
+	return append(dst[:start], dst[end:]...)
 }
 
 // AppendJSON appends a record's own fields as a JSON object.

@@ -482,6 +482,9 @@ func (p *parser) integer(token string) value {
 // field consumes a field's name.
 func (p *parser) field() *Field {
 	name := p.next()
+	if name == "ent" && p.accept(".") {
+		name = "common_" + p.next()
+	}
 	if f := p.event.Field(name); f != nil {
 		return f
 	}
