@@ -15,7 +15,7 @@ func goRule(arch Arch, fn *objfile.GoFunc, addr uint64, returning bool) (r rule,
 		return rule{kind: described, cfa: locate(isRegister, amd64SP, 0), returnAddress: locate(isRegister, amd64R12, 0)}, true
 	case !ok:
 		return r, false
-	case fn.WritesSP && addr != fn.Entry:
+	case fn.WritesSP && (returning || !atEdge(arch, fn, addr, size)):
 		return stackSwitchRule(arch, fn, size, returning), true
 	}
 
@@ -58,4 +58,18 @@ func stackSwitchRule(arch Arch, fn *objfile.GoFunc, size int64, returning bool) 
 		return r
 	}
 	return rule{kind: deadEnd}
+}
+
+// atEdge reports whether addr is in a prologue or an epilogue, where the
+// function is on its caller's stack and the frame pointer is the caller's.
+func atEdge(arch Arch, fn *objfile.GoFunc, addr uint64, size int64) bool {
+	if addr-fn.Entry < [...]uint64{AMD64: 4, ARM64: 12}[arch] {
+		return true
+	}
+	if size == 0 {
+		before, _ := fn.FrameSize(addr - 1)
+		return before > 0
+	}
+	after, ok := fn.FrameSize(addr + 4)
+	return arch == ARM64 && ok && after == 0
 }
