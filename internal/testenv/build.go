@@ -7,6 +7,7 @@ import (
 	"path"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -58,6 +59,9 @@ func goBuild(t testing.TB, pkg, goos, goarch string) string {
 	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "./"+pkg)
 	cmd.Dir = Source(t)
 	cmd.Env = append(cmd.Environ(), "CGO_ENABLED=0", "GOOS="+goos, "GOARCH="+goarch)
+	if os.Getenv("GPERF_TEST_RACE") == "1" && pkg == "cmd/gperf" { // set by "make race"
+		cmd.Args, cmd.Env = slices.Insert(cmd.Args, 2, "-race"), append(cmd.Env, "CGO_ENABLED=1")
+	}
 	build, _ := shared.builds.LoadOrStore(binary, sync.OnceValue(func() error {
 		if out, err := cmd.CombinedOutput(); err != nil {
 			return fmt.Errorf("building %s: %w\n%s", pkg, err, out)
