@@ -1,0 +1,98 @@
+package capture
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"iter"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gperf/format"
+	"gperf/internal/objfile"
+)
+
+func (s *Session) samplesKernel() bool {
+	return slices.ContainsFunc(s.Events, func(e *Event) bool { return !e.Has(format.FlagExcludeKernel) })
+}
+
+// synthesizeKernel appends the mappings of the kernel and its modules, and
+// notes their build IDs.
+func (s *Session) synthesizeKernel(dst []byte) []byte {
+	if !s.samplesKernel() {
+		return dst
+	}
+	start, size := kernelText()
+	if start == 0 {
+		s.notef("the kernel hides its addresses, so its frames have no names; that needs CAP_SYSLOG with kernel.kptr_restrict at 1 or less")
+		return dst
+	}
+	add := func(mapping *format.Mmap, name, notes string) {
+		mapping.PID, mapping.Plain = -1, true
+		dst = s.Layout.Append(dst, mapping, format.ModeKernel, format.Origin{})
+		data, _ := os.ReadFile(notes)
+		if id := objfile.NoteBuildID(objfile.NewCursor(data, s.Layout.BigEndian)); len(id) > 0 {
+			s.features.BuildIDs = append(s.features.BuildIDs, format.BuildID{PID: -1, Mode: format.ModeKernel, ID: id, Path: name})
+		}
+	}
+	// The offset tells readers where _text was, so that they can relocate.
+	add(&format.Mmap{Start: start, Size: size, Offset: start, Path: "[kernel.kallsyms]_text"}, "[kernel.kallsyms]", "/sys/kernel/notes")
+	modules, _ := os.ReadFile("/proc/modules")
+	for line := range strings.Lines(string(modules)) {
+		var name, skipped string
+		var module format.Mmap
+		if _, err := fmt.Sscan(line, &name, &module.Size, &skipped, &skipped, &skipped, &module.Start); err == nil && module.Start != 0 {
+			module.Path = "[" + name + "]"
+			add(&module, module.Path, "/sys/module/"+name+"/notes/.note.gnu.build-id")
+		}
+	}
+	return dst
+}
+
+// kernelText returns where the kernel's code is, or 0 if that is hidden.
+//
+// Reading all of kallsyms takes longer than a short recording does. _text is
+// near its top, and the code's size is also in /proc/iomem.
+func kernelText() (start, size uint64) {
+	ranges, _ := os.ReadFile("/proc/iomem")
+	for line := range strings.Lines(string(ranges)) {
+		var first, last uint64
+		if n, _ := fmt.Sscanf(line, "%x-%x : Kernel code\n", &first, &last); n == 2 && last > first && strings.HasSuffix(line, "code\n") {
+			size = last + 1 - first
+		}
+	}
+	for address, name := range kallsyms() {
+		switch string(name) {
+		case "_text", "_stext":
+			if start == 0 {
+				start = address
+			}
+			if address == 0 || size != 0 && string(name) == "_stext" {
+				return start, address - start + size
+			}
+		case "_etext":
+			return start, address - start
+		}
+	}
+	return 0, 0
+}
+
+// kallsyms yields each symbol's address and name, with its "\t[module]".
+func kallsyms() iter.Seq2[uint64, []byte] {
+	return func(yield func(uint64, []byte) bool) {
+		file, err := os.Open("/proc/kallsyms")
+		if err != nil {
+			return
+		}
+		defer file.Close()
+		for lines := bufio.NewScanner(file); lines.Scan(); {
+			hex, rest, _ := bytes.Cut(lines.Bytes(), []byte(" "))
+			address, err := strconv.ParseUint(string(hex), 16, 64)
+			if err == nil && len(rest) > 2 && !yield(address, rest[2:]) {
+				return
+			}
+		}
+	}
+}
