@@ -14,9 +14,12 @@ type task struct {
 }
 
 // marks gives the state bits to set, by process and by thread.
-type marks struct{ processes, threads map[int]byte }
+type marks struct {
+	processes, threads map[int]byte
+	everyone           byte
+}
 
-func newMarks() marks { return marks{map[int]byte{}, map[int]byte{}} }
+func newMarks() marks { return marks{processes: map[int]byte{}, threads: map[int]byte{}} }
 
 func (s *Set) seed() error {
 	m := newMarks()
@@ -27,6 +30,10 @@ func (s *Set) seed() error {
 		m.threads[tid] = allowed
 	}
 	m.processes[os.Getpid()] = filtered
+	if s.spec.Visible {
+		m.everyone = allowed
+		s.states[0] = allowed // the idle tasks, which run interrupts
+	}
 	tasks, err := s.mark(m)
 	if err != nil {
 		return err
@@ -81,16 +88,35 @@ func (s *Set) mark(m marks) ([]task, error) {
 		}
 		changed := false
 		for _, t := range tasks {
-			bits := m.processes[int(t.PID)] | m.threads[int(t.TID)]
+			bits := m.everyone | m.processes[int(t.PID)] | m.threads[int(t.TID)]
 			if state := &s.states[t.Slot]; *state&bits != bits {
 				*state |= bits
 				changed = true
 			}
 		}
 		if !changed {
+			s.rememberExcluded(tasks)
 			return tasks, nil
 		}
 	}
+}
+
+func (s *Set) rememberExcluded(tasks []task) {
+	excluded := map[int32]bool{}
+	for _, t := range tasks {
+		if s.states[t.Slot]&filtered != 0 {
+			excluded[t.TID] = true
+		}
+	}
+	s.excluded.Store(&excluded)
+}
+
+// Excluded reports whether a thread or its process was filtered out when the
+// set was last changed. It serves events that no BPF program checks, and is
+// safe for concurrent use.
+func (s *Set) Excluded(pid, tid int32) bool {
+	excluded := *s.excluded.Load()
+	return excluded[pid] || excluded[tid]
 }
 
 // list returns the tasks in and below gperf's pid namespace. It asks the

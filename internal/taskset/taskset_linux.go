@@ -16,6 +16,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync/atomic"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/btf"
@@ -41,11 +42,14 @@ const (
 // maxTasks is the kernel's PID_MAX_LIMIT.
 const maxTasks = 1 << 22
 
-// Spec describes the tasks of a run. All, PIDs, TIDs and Set.AddWorkload add
-// tasks; CPUs, Cgroups and UID narrow them. gperf itself is always left out.
+// Spec describes the tasks of a run. All, Visible, PIDs, TIDs and
+// Set.AddWorkload add tasks; CPUs, Cgroups and UID narrow them. gperf itself is always left out.
 type Spec struct {
 	// All allows every task.
 	All bool
+	// Visible allows every task that has an ID in gperf's pid namespace. The
+	// rest can be neither named nor filtered out.
+	Visible bool
 	// PIDs are processes, with all their threads; TIDs are single threads.
 	PIDs, TIDs []int
 	// NoInherit leaves out the descendants of allowed tasks.
@@ -70,6 +74,7 @@ type Set struct {
 	lister   *link.Iter
 	cgroups  *ebpf.Map
 	attached []link.Link
+	excluded atomic.Pointer[map[int32]bool]
 }
 
 // Open starts following the tasks that spec describes.
@@ -98,7 +103,10 @@ func (s *Set) load() error {
 	if err != nil {
 		return err
 	}
-	if err := collection.Variables["inherit"].Set(!s.spec.NoInherit); err != nil {
+	err = errors.Join(
+		collection.Variables["inherit"].Set(!s.spec.NoInherit),
+		collection.Variables["allow_visible"].Set(s.spec.Visible))
+	if err != nil {
 		return err
 	}
 	s.objects, err = ebpf.NewCollectionWithOptions(collection, ebpf.CollectionOptions{Cache: s.spec.Types})

@@ -16,7 +16,8 @@ GPERF_HELPER(127, long, bpf_seq_write, void *file, const void *data, u32 size);
 
 struct upid {
 	int nr;
-} __relocatable;
+	u64 namespace;
+};
 
 struct pid {
 	unsigned int level;
@@ -37,7 +38,20 @@ struct {
 	__uint(value_size, MAX_TASKS);
 } task_states SEC(".maps");
 
-const volatile bool inherit;
+const volatile bool inherit, allow_visible;
+
+/* gperf's pid namespace, which list_tasks learns. */
+u64 own_level, own_namespace;
+
+/* Returns a task's ID at the depth of gperf's pid namespace. */
+static __always_inline struct upid own_id(struct pid *pid)
+{
+	struct upid id = {};
+	u64 offset = __builtin_preserve_field_info(pid->numbers, 0) + own_level * sizeof(id);
+	if (pid->level >= own_level)
+		bpf_probe_read_kernel(&id, sizeof(id), (void *)pid + offset);
+	return id;
+}
 
 static __always_inline u8 *states(void)
 {
@@ -67,6 +81,9 @@ int follow_fork(u64 *ctx)
 	}
 	if (!inherit && !(state & WHOLE_PROCESS))
 		state &= ~ALLOWED;
+	/* A task that enters the namespace from outside has no allowed parent. */
+	if (allow_visible && own_namespace && own_id(child->thread_pid).namespace == own_namespace)
+		state |= ALLOWED;
 	table[SLOT(child->pid)] = state;
 	return 0;
 }
@@ -85,17 +102,6 @@ int follow_exec(u64 *ctx)
 	return 0;
 }
 
-/* struct upid is a number and a pointer on every 64-bit kernel. */
-#define UPID_SIZE 16
-
-static __always_inline int number_at(struct pid *pid, u32 level)
-{
-	int number = 0;
-	u64 offset = __builtin_preserve_field_info(pid->numbers, 0) + (u64)level * UPID_SIZE;
-	bpf_probe_read_kernel(&number, sizeof(number), (void *)pid + offset);
-	return number;
-}
-
 struct task_iterator {
 	struct {
 		void *file;
@@ -110,12 +116,10 @@ int list_tasks(struct task_iterator *ctx)
 	struct task_struct *task = ctx->task;
 	if (!task)
 		return 0;
-	u32 level = bpf_get_current_task_btf()->thread_pid->level;
-	int entry[] = {
-		SLOT(task->pid),
-		number_at(task->group_leader->thread_pid, level),
-		number_at(task->thread_pid, level),
-	};
+	struct pid *reader = bpf_get_current_task_btf()->thread_pid;
+	own_level = reader->level;
+	own_namespace = own_id(reader).namespace;
+	int entry[] = {SLOT(task->pid), own_id(task->group_leader->thread_pid).nr, own_id(task->thread_pid).nr};
 	bpf_seq_write(ctx->meta->file, entry, sizeof(entry));
 	return 0;
 }
