@@ -47,7 +47,7 @@ u64 own_level, own_namespace;
 static __always_inline struct upid own_id(struct pid *pid)
 {
 	struct upid id = {};
-	u64 offset = __builtin_preserve_field_info(pid->numbers, 0) + own_level * sizeof(id);
+	u64 offset = __builtin_preserve_field_info(pid->numbers, 0) + (u8)own_level * sizeof(id);
 	if (pid->level >= own_level)
 		bpf_probe_read_kernel(&id, sizeof(id), (void *)pid + offset);
 	return id;
