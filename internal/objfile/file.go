@@ -7,10 +7,12 @@
 package objfile
 
 import (
+	"bytes"
 	"debug/elf"
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 )
 
 // ErrNotELF reports a file that does not start with an ELF header.
@@ -33,7 +35,9 @@ type File struct {
 	reader io.ReaderAt
 	size   uint64
 	byName map[string]*Section
-	golang lazyGoTable
+
+	goTable  func() *GoTable
+	gotSlots func() map[uint64]gotSlot
 }
 
 // A Segment is a program header.
@@ -63,10 +67,27 @@ func Open(path string) (*File, error) {
 // New reads the headers of the size bytes in r, which messages will call path.
 func New(path string, r io.ReaderAt, size int64) (*File, error) {
 	f := &File{Path: path, reader: r, size: uint64(max(size, 0))}
+	f.goTable, f.gotSlots = sync.OnceValue(f.findGoTable), sync.OnceValue(f.findGOTSlots)
 	if err := f.readHeaders(); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return f, nil
+}
+
+// FromBytes reads an ELF image that is in memory.
+func FromBytes(path string, image []byte) (*File, error) {
+	return New(path, bytes.NewReader(image), int64(len(image)))
+}
+
+// ImageSize returns the size of an image that ends with its
+// section table, as a vDSO does, given its first 64 bytes.
+func ImageSize(header []byte) uint64 {
+	word := 4 * uint64(header[elf.EI_CLASS])
+	c := NewCursor(header, elf.Data(header[elf.EI_DATA]) == elf.ELFDATA2MSB)
+	c.MoveTo(24 + 2*word)
+	sectionsAt := c.Uint(int(word))
+	c.Skip(10)
+	return sectionsAt + uint64(c.U16())*uint64(c.U16())
 }
 
 // Close closes the underlying reader, if it can be closed. Bytes that were
@@ -117,6 +138,9 @@ func (f *File) readHeaders() error {
 	if sectionsAt != 0 {
 		f.readSections(sectionsAt, sectionSize, sections, namesIndex)
 	}
+	if !f.HasCode() {
+		f.restoreCodeSegment()
+	}
 	return nil
 }
 
@@ -165,6 +189,17 @@ func (f *File) Address(offset uint64) (addr uint64, ok bool) {
 		}
 	}
 	return addr, ok
+}
+
+// HasCode reports whether the file holds the program's instructions, which a
+// separate debug file does not.
+func (f *File) HasCode() bool {
+	for _, s := range f.Sections {
+		if s.Flags&elf.SHF_EXECINSTR != 0 {
+			return s.Type != elf.SHT_NOBITS
+		}
+	}
+	return true
 }
 
 // ReadAddress returns a copy of the bytes at a virtual address: size of them,

@@ -39,16 +39,8 @@ type GoTable struct {
 	decoded   []atomic.Pointer[GoFunc]
 }
 
-type lazyGoTable struct {
-	once  sync.Once
-	table *GoTable
-}
-
 // GoTable returns the file's Go table, or nil if it has none from Go 1.18 or later.
-func (f *File) GoTable() *GoTable {
-	f.golang.once.Do(func() { f.golang.table = f.findGoTable() })
-	return f.golang.table
-}
+func (f *File) GoTable() *GoTable { return f.goTable() }
 
 func (f *File) findGoTable() *GoTable {
 	for _, name := range []string{".gopclntab", ".data.rel.ro.gopclntab"} {

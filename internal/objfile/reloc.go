@@ -9,6 +9,7 @@ import (
 type relocation struct {
 	addr   uint64
 	symbol uint32
+	kind   uint32
 	addend uint64
 }
 
@@ -17,9 +18,9 @@ func (f *File) relocations(s *Section) iter.Seq[relocation] {
 		for c := f.Cursor(s.Data()); c.Len() > 0; {
 			r := relocation{addr: c.Uint(f.WordSize)}
 			if info := c.Uint(f.WordSize); f.WordSize == 8 {
-				r.symbol = uint32(info >> 32)
+				r.symbol, r.kind = uint32(info>>32), uint32(info)
 			} else {
-				r.symbol = uint32(info >> 8)
+				r.symbol, r.kind = uint32(info>>8), uint32(info&0xff)
 			}
 			if s.Type == elf.SHT_RELA {
 				r.addend = c.Uint(f.WordSize)

@@ -1,25 +1,16 @@
 package objfile
 
 import (
-	"bufio"
-	"bytes"
 	"debug/elf"
-	"fmt"
 	"io"
 	"math"
 	"strings"
 	"sync"
-
-	"github.com/klauspost/compress/zlib"
-	"github.com/klauspost/compress/zstd"
+	"sync/atomic"
 )
 
-const (
-	// maxSectionSize is the most that 32-bit DWARF can address.
-	maxSectionSize = min(4<<30, math.MaxInt)
-	// maxExpansion is just above the best ratio that deflate can reach.
-	maxExpansion = 1100
-)
+// maxSectionSize is the most that 32-bit DWARF can address.
+const maxSectionSize = min(4<<30, math.MaxInt)
 
 // A Section is a section header with access to its contents. The methods of a
 // nil *Section act as those of an empty one.
@@ -34,9 +25,11 @@ type Section struct {
 	Info      uint32
 	EntrySize uint64
 
-	file *File
-	once sync.Once
-	data []byte
+	file     *File
+	whole    atomic.Pointer[[]byte]
+	mu       sync.Mutex // held while reading; guards the fields below
+	inflater io.ReadCloser
+	inflated []byte // its capacity is the declared size
 }
 
 func (f *File) readSections(at, entrySize, count uint64, namesIndex uint32) {
@@ -105,88 +98,62 @@ func (f *File) SectionAt(index uint32) *Section {
 // Data returns the whole contents, decompressed, or nil if they are damaged.
 // They are read once and kept.
 func (s *Section) Data() []byte {
-	if s == nil || s.Type == elf.SHT_NOBITS {
+	if s == nil {
 		return nil
 	}
-	s.once.Do(func() {
-		if s.Compressed() {
-			s.data, _ = s.decompress()
-		} else {
-			s.data, _ = s.file.Read(s.Offset, s.Size)
-		}
-	})
-	return s.data
+	return s.prefix(math.MaxUint64)
 }
 
 // Range returns size bytes of the contents from offset on, or fewer if the
-// section ends first. It reads no more than that unless the section is small
-// or compressed.
+// section ends first. Of a large section it reads only that much, and of a
+// compressed one only up to there.
 func (s *Section) Range(offset, size uint64) []byte {
 	const small = 256 << 10
 	if s == nil {
 		return nil
 	}
-	if s.Size <= small || s.Compressed() {
-		data := s.Data()
-		data = data[min(offset, uint64(len(data))):]
-		return data[:min(size, uint64(len(data)))]
+	if s.Size > small && !s.compressed() && s.whole.Load() == nil {
+		data, _ := s.file.Read(s.Offset+offset, min(size, s.Size-min(offset, s.Size)))
+		return data
 	}
-	if offset >= s.Size {
-		return nil
-	}
-	data, _ := s.file.Read(s.Offset+offset, min(size, s.Size-offset))
-	return data
+	data := s.prefix(offset + min(size, maxSectionSize))
+	data = data[min(offset, uint64(len(data))):]
+	return data[:min(size, uint64(len(data)))]
 }
 
-// Compressed reports whether the contents are stored compressed.
-func (s *Section) Compressed() bool {
-	return s != nil && (s.Flags&elf.SHF_COMPRESSED != 0 || strings.HasPrefix(s.Name, ".zdebug_"))
-}
-
-func (s *Section) decompress() ([]byte, error) {
-	f := s.file
-	header, err := f.Read(s.Offset, min(s.Size, 24))
-	if err != nil {
-		return nil, err
-	}
-	var size uint64
-	c, method := f.Cursor(header), elf.COMPRESS_ZLIB
-	if s.Flags&elf.SHF_COMPRESSED != 0 {
-		method = elf.CompressionType(c.U32())
-		c.Skip(uint64(f.WordSize) - 4)
-		size = c.Uint(f.WordSize)
-		c.Uint(f.WordSize) // alignment
-	} else if bytes.HasPrefix(header, []byte("ZLIB")) {
-		c = NewCursor(header, true)
-		c.Skip(4)
-		size = c.U64()
-	}
-	if c.Failed() || s.Size > f.size || size > maxSectionSize || size/maxExpansion > s.Size {
-		return nil, fmt.Errorf("section %s: %d bytes cannot expand to %d", s.Name, s.Size, size)
-	}
-	packed := io.NewSectionReader(f.reader, int64(s.Offset+c.Pos()), int64(s.Size-c.Pos()))
-	r, err := decompressor(method, bufio.NewReaderSize(packed, 64<<10))
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = r.Close() }()
-	data := make([]byte, size)
-	if _, err := io.ReadFull(r, data); err != nil {
-		return nil, err
-	}
-	return data, nil
-}
-
-func decompressor(method elf.CompressionType, r io.Reader) (io.ReadCloser, error) {
-	switch method {
-	case elf.COMPRESS_ZLIB:
-		return zlib.NewReader(r)
-	case elf.COMPRESS_ZSTD:
-		decoder, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(128<<20))
-		if err != nil {
-			return nil, err
+// String returns the NUL-terminated string at an offset, or "".
+func (s *Section) String(offset uint64) string {
+	const maxString = 1 << 20
+	for size := uint64(256); size <= maxString; size *= 8 {
+		data := s.Range(offset, size)
+		if text := StringAt(data, 0); text != "" || uint64(len(data)) < size || data[0] == 0 {
+			return text
 		}
-		return decoder.IOReadCloser(), nil
 	}
-	return nil, fmt.Errorf("unknown compression %d", method)
+	return ""
+}
+
+// prefix returns the contents up to at least size, if there are that many.
+func (s *Section) prefix(size uint64) []byte {
+	if data := s.whole.Load(); data != nil {
+		return *data
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if data := s.whole.Load(); data != nil {
+		return *data
+	}
+	var data []byte
+	switch {
+	case s.Type == elf.SHT_NOBITS:
+	case s.compressed():
+		var done bool
+		if data, done = s.inflate(size); !done {
+			return data
+		}
+	default:
+		data, _ = s.file.Read(s.Offset, s.Size)
+	}
+	s.whole.Store(&data)
+	return data
 }

@@ -1,0 +1,108 @@
+package objfile
+
+import (
+	"bufio"
+	"bytes"
+	"debug/elf"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/klauspost/compress/flate"
+	"github.com/klauspost/compress/zstd"
+	"github.com/ulikunitz/xz"
+)
+
+// maxExpansion is just above the best ratio that deflate can reach.
+const maxExpansion = 1100
+
+func (s *Section) compressed() bool {
+	return s.Flags&elf.SHF_COMPRESSED != 0 || strings.HasPrefix(s.Name, ".zdebug_")
+}
+
+// inflate decompresses until size bytes are there, and reports whether no
+// more will come. Bytes that were handed out before are never written again.
+func (s *Section) inflate(size uint64) (data []byte, done bool) {
+	const step = 64 << 10
+	if s.inflater == nil && s.startInflating() != nil {
+		return nil, true
+	}
+	have, total := uint64(len(s.inflated)), uint64(cap(s.inflated))
+	if size > have {
+		want := min(max(size, have+step), total)
+		if _, err := io.ReadFull(s.inflater, s.inflated[have:want]); err != nil {
+			s.inflated = nil
+		} else {
+			s.inflated = s.inflated[:want]
+		}
+	}
+	if done = len(s.inflated) == cap(s.inflated); done {
+		_ = s.inflater.Close()
+		s.inflater = nil
+	}
+	return s.inflated, done
+}
+
+func (s *Section) startInflating() error {
+	f := s.file
+	header, err := f.Read(s.Offset, min(s.Size, 24))
+	if err != nil {
+		return err
+	}
+	var size uint64
+	c, method := f.Cursor(header), elf.COMPRESS_ZLIB
+	if s.Flags&elf.SHF_COMPRESSED != 0 {
+		method = elf.CompressionType(c.U32())
+		c.Skip(uint64(f.WordSize) - 4)
+		size = c.Uint(f.WordSize)
+		c.Uint(f.WordSize) // alignment
+	} else if bytes.HasPrefix(header, []byte("ZLIB")) {
+		c = NewCursor(header, true)
+		c.Skip(4)
+		size = c.U64()
+	}
+	if c.Failed() || s.Size > f.size || size > maxSectionSize || size/maxExpansion > s.Size {
+		return fmt.Errorf("%d bytes cannot expand to %d", s.Size, size)
+	}
+	packed := bufio.NewReaderSize(io.NewSectionReader(f.reader, int64(s.Offset+c.Pos()), int64(s.Size-c.Pos())), 32<<10)
+	switch method {
+	case elf.COMPRESS_ZLIB:
+		// The checksum comes last, where a partial read never gets, so
+		// there is no use in computing it.
+		const zlibHeaderSize = 2
+		if _, err := packed.Discard(zlibHeaderSize); err != nil {
+			return err
+		}
+		s.inflater = flate.NewReader(packed)
+	case elf.COMPRESS_ZSTD:
+		decoder, err := zstd.NewReader(packed, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(128<<20))
+		if err != nil {
+			return err
+		}
+		s.inflater = decoder.IOReadCloser()
+	default:
+		return fmt.Errorf("unknown compression %d", method)
+	}
+	s.inflated = make([]byte, 0, size)
+	return nil
+}
+
+// MiniDebugInfo returns the compressed file of symbols that some
+// distributions leave in stripped binaries, or nil.
+func (f *File) MiniDebugInfo() *File {
+	const maxSize = 256 << 20
+	packed := f.Section(".gnu_debugdata").Data()
+	if packed == nil {
+		return nil
+	}
+	r, err := xz.NewReader(bytes.NewReader(packed))
+	if err != nil {
+		return nil
+	}
+	data, err := io.ReadAll(io.LimitReader(r, maxSize))
+	if err != nil {
+		return nil
+	}
+	mini, _ := FromBytes(f.Path, data)
+	return mini
+}
