@@ -1,0 +1,157 @@
+package symbol
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+
+	"gperf/internal/objfile"
+)
+
+// A hold keeps a binary reachable after its path has stopped leading to it.
+type hold struct {
+	mu    sync.Mutex
+	file  *openFile
+	debug *objfile.File // from the process's own file system
+	// For JIT code: the process's /tmp if it is not ours, and the name of its
+	// map, which has the PID that the process knows itself by.
+	folder  *openFile
+	mapName string
+}
+
+// Hold keeps the file that process pid maps from start to end, so that it can
+// lend its names even if it is deleted or replaced, or lies in a container
+// that is gone by then. A recorder calls it for each mapping as soon as it
+// learns of it. Once the file is held, further calls cost nothing.
+func (b *Binary) Hold(pid int32, start, end uint64) {
+	if b.Ref.Kind != JIT && (b.Ref.Kind != File || !strings.HasPrefix(b.Ref.Path, "/")) {
+		return
+	}
+	h := &b.hold
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	switch proc := "/proc/" + strconv.Itoa(int(pid)); {
+	case h.file != nil:
+	case b.Ref.Kind == JIT:
+		b.holdPerfMap(proc)
+	default:
+		b.holdFile(proc, fmt.Sprintf("%s/map_files/%x-%x", proc, start, end))
+	}
+}
+
+func (b *Binary) holdFile(proc, mapping string) {
+	s, h, path := b.store, &b.hold, b.Ref.filePath()
+	// map_files needs privilege and root needs the file to have a name still.
+	// By now any of them may lead to another file, so each is checked.
+	for _, candidate := range []string{mapping, proc + "/root" + path, proc + "/exe", path} {
+		f, err := s.files.open(candidate)
+		if err != nil {
+			continue
+		}
+		if !b.isMapped(f) {
+			s.files.close(f)
+			continue
+		}
+		h.file = f
+		s.files.release(f)
+		if f.elf != nil {
+			f.elf.Path = path
+			if here, err := os.Stat(path); (err != nil || !os.SameFile(here, f.info)) && !s.selfContained(f.elf) {
+				h.debug = s.debugFileUnder(proc+"/root", f.elf, string(f.elf.BuildID()), path)
+			}
+		}
+		return
+	}
+}
+
+func (b *Binary) isMapped(f *openFile) bool {
+	if b.Ref.BuildID != "" {
+		return f.elf != nil && sameBuildID(b.Ref.BuildID, f.elf.BuildID())
+	}
+	return b.sameInode(inodeOf(f))
+}
+
+// holdPerfMap holds the map if it exists, and else the folder where it will.
+func (b *Binary) holdPerfMap(proc string) {
+	s, h := b.store, &b.hold
+	if h.mapName == "" {
+		status, err := os.ReadFile(proc + "/status")
+		if err != nil {
+			return
+		}
+		h.mapName = perfMapName(innermostPID(string(status), b.Ref.PID))
+		ours, _ := os.Stat("/tmp")
+		if theirs, err := os.Stat(proc + "/root/tmp"); err == nil && theirs.IsDir() && !os.SameFile(ours, theirs) {
+			// The final slash keeps anything but a folder from being opened.
+			if file, err := os.Open(proc + "/root/tmp/"); err == nil {
+				if folder := (&openFile{file: file, info: theirs}); s.files.add(folder) == nil {
+					h.folder = folder
+				}
+			}
+		}
+	}
+	if f, err := s.files.open(h.mapPath()); err == nil {
+		h.file = f
+		s.files.release(f)
+	}
+}
+
+func (h *hold) mapPath() string {
+	if h.folder != nil {
+		return fmt.Sprintf("/proc/self/fd/%d/%s", h.folder.file.Fd(), h.mapName)
+	}
+	return "/tmp/" + h.mapName
+}
+
+func innermostPID(status string, outer int32) int32 {
+	for line := range strings.Lines(status) {
+		if fields := strings.Fields(line); len(fields) > 1 && fields[0] == "NStgid:" {
+			if pid, err := strconv.ParseInt(fields[len(fields)-1], 10, 32); err == nil {
+				return int32(pid)
+			}
+		}
+	}
+	return outer
+}
+
+// heldObject returns what Hold found, if it is still as it was.
+func (b *Binary) heldObject() (object, debug *objfile.File) {
+	h := &b.hold
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.file == nil || !b.store.files.claim(h.file) || h.overwritten() {
+		return nil, nil
+	}
+	return h.file.elf, h.debug
+}
+
+// overwritten reports whether the held binary was written over in place, as
+// cp does, which no descriptor protects against.
+func (h *hold) overwritten() bool { return h.file != nil && h.file.elf != nil && h.file.changed() }
+
+// openJITFile returns the perf map or jitdump that is held or at path, or nil.
+// The caller closes it.
+func (b *Binary) openJITFile(path string) *os.File {
+	s, h := b.store, &b.hold
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	paths := s.everywhere(path)
+	if h.mapName != "" {
+		// The map by its name comes first: a stale one may have been replaced.
+		paths = []string{h.mapPath()}
+	}
+	if h.file != nil && s.files.claim(h.file) {
+		held := fmt.Sprintf("/proc/self/fd/%d", h.file.file.Fd())
+		if paths = append(paths, held); b.Ref.Kind == File {
+			paths = []string{held}
+		}
+	}
+	for _, candidate := range paths {
+		if file, _, err := objfile.OpenRegular(candidate); err == nil {
+			return file
+		}
+	}
+	return nil
+}
