@@ -30,6 +30,8 @@ type Reader struct {
 	current *stream
 	// turn counts down the records until a directory's next file is chosen.
 	turn int
+	// sinceRound counts the bytes of a directory read since its last round.
+	sinceRound int
 	// ahead holds the records that were read while looking for a pipe's header.
 	ahead    []Record
 	aheadErr error
@@ -161,10 +163,18 @@ func (r *Reader) Next() (Record, error) {
 // before the file that lags most gets its turn.
 const directoryTurn = 64
 
+// directoryRound is the spacing of the round markers that a directory is given,
+// since it has none. It is far more than its level files can be apart.
+const directoryRound = 32 << 20
+
 // nextOfAnyStream keeps a directory's files level in time, so that a sorter
 // need not hold them whole. A damaged file ends without ending the others.
 func (r *Reader) nextOfAnyStream() (Record, error) {
 	for len(r.streams) > 1 {
+		if r.sinceRound > directoryRound {
+			r.sinceRound = 0
+			return Record{Type: RecordFinishedRound}, nil
+		}
 		if r.turn--; r.turn < 0 {
 			r.turn = directoryTurn
 			for _, s := range r.streams {
@@ -183,6 +193,7 @@ func (r *Reader) nextOfAnyStream() (Record, error) {
 			if record.Type == RecordFinishedRound {
 				continue
 			}
+			r.sinceRound += len(record.Body)
 			return record, nil
 		}
 		if !errors.Is(err, io.EOF) {

@@ -123,13 +123,54 @@ func (l *Layout) AppendSample(dst []byte, s *Sample) ([]byte, bool) {
 	return c.buf, fits
 }
 
+// SampleHead is the part of a sample that decides its place in a replay.
+type SampleHead struct {
+	Origin
+	IP, Addr, Period uint64
+	Read             Reading
+	// Deferred is true if the callchain awaits a [DeferredCallchain] with
+	// this Cookie.
+	Deferred bool
+	Cookie   uint64
+}
+
+// DecodeSampleHead decodes the start of a RecordSample into h, at a cost that
+// does not grow with the stack.
+func (l *Layout) DecodeSampleHead(r Record, h *SampleHead) error {
+	event, err := l.eventOf(r)
+	if err != nil {
+		return err
+	}
+	*h = SampleHead{Origin: Origin{Event: event, PID: -1, TID: -1}, Period: event.Period, Read: Reading{Counters: h.Read.Counters[:0]}}
+	c := l.decoder(r.Body)
+	c.sampleStart(&h.Origin, &h.IP, &h.Addr)
+	c.sampleCounts(&event.Attr, &h.Period, &h.Read)
+	if event.Samples(SampleCallchain) {
+		if n := c.count64(0, 8); n >= 2 {
+			var marker uint64
+			c.pad(8 * (n - 2))
+			c.u64(&marker)
+			c.u64(&h.Cookie)
+			h.Deferred = marker == ContextUserDeferred
+		}
+	}
+	if c.short {
+		return errShort(r)
+	}
+	return nil
+}
+
+func (c *codec) sampleCounts(a *Attr, period *uint64, read *Reading) {
+	c.field(a, SamplePeriod, period)
+	if a.Samples(SampleRead) {
+		c.reading(read, a.ReadFormat)
+	}
+}
+
 func (c *codec) sample(s *Sample) {
 	a := &s.Event.Attr
 	c.sampleStart(&s.Origin, &s.IP, &s.Addr)
-	c.field(a, SamplePeriod, &s.Period)
-	if a.Samples(SampleRead) {
-		c.reading(&s.Read, a.ReadFormat)
-	}
+	c.sampleCounts(a, &s.Period, &s.Read)
 	if a.Samples(SampleCallchain) {
 		c.words(&s.Callchain, c.count64(len(s.Callchain), 8))
 	}

@@ -11,16 +11,16 @@ import (
 // AppendSafe appends an untrusted name so that it stays on one line and cannot
 // drive a terminal. Control characters, bidirectional overrides and invalid
 // UTF-8 become escapes such as \n and \x1b; all else is unchanged.
-func AppendSafe(dst []byte, name string) []byte {
+func AppendSafe[T string | []byte](dst []byte, name T) []byte {
 	clean := 0
 	for i := 0; i < len(name); {
 		if c := name[i]; c >= ' ' && c < 0x7f {
 			i++
 			continue
 		}
-		r, size := utf8.DecodeRuneInString(name[i:])
+		r, size := utf8.DecodeRuneInString(string(name[i:min(i+utf8.UTFMax, len(name))]))
 		if size == 1 || !unicode.IsGraphic(r) {
-			quoted := strconv.QuoteToASCII(name[i : i+size])
+			quoted := strconv.QuoteToASCII(string(name[i : i+size]))
 			dst = append(append(dst, name[clean:i]...), quoted[1:len(quoted)-1]...)
 			clean = i + size
 		}

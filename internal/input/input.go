@@ -1,0 +1,170 @@
+// Package input opens a recording in whatever form a user brings it.
+package input
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+	"github.com/ulikunitz/xz"
+	"golang.org/x/term"
+
+	"gperf/format"
+	"gperf/internal/text"
+)
+
+// MaxUnpacked bounds a recording that must be unpacked into a temporary file.
+const MaxUnpacked = 256 << 30
+
+// Recording is an open recording.
+type Recording struct {
+	*format.Reader
+	// Name is what messages call it.
+	Name string
+	// Size is its length in bytes, or 0 if that is not known.
+	Size    int64
+	cleanUp []func()
+}
+
+// Open opens a perf.data file, a directory, a named pipe or, for "-", standard
+// input. Any but a directory may be compressed with gzip, zstd or xz. Errors
+// name the recording.
+func Open(path string) (*Recording, error) {
+	r := &Recording{Name: text.Safe(path)}
+	if path == "-" {
+		r.Name = "standard input"
+	}
+	if err := r.open(path); err != nil {
+		r.Close()
+		return nil, r.explain(err)
+	}
+	return r, nil
+}
+
+func (r *Recording) explain(err error) error {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("%s: %w; make one with 'gperf record', or name another with -i", r.Name, errNoRecording)
+	case errors.Is(err, fs.ErrPermission):
+		return fmt.Errorf("%s: %w; recordings are private to whoever made them, so use sudo or chown", r.Name, fs.ErrPermission)
+	case errors.Is(err, format.ErrTruncated), errors.Is(err, format.ErrCorrupt):
+		return fmt.Errorf("%s: %w; copy it again from where it was made, or record again", r.Name, err)
+	}
+	return fmt.Errorf("%s: %w", r.Name, err)
+}
+
+var errNoRecording = errors.New("there is no such recording")
+
+func (r *Recording) open(path string) (err error) {
+	file := os.Stdin
+	if path != "-" {
+		if file, err = os.Open(path); err != nil {
+			return err
+		}
+		r.cleanUp = append(r.cleanUp, func() { _ = file.Close() })
+	}
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	if info.IsDir() {
+		r.Reader, err = format.Open(path)
+		return err
+	}
+	if term.IsTerminal(int(file.Fd())) {
+		return errors.New("is a terminal; pipe a recording in, or name one with -i")
+	}
+	if info.Mode().IsRegular() {
+		if path == "-" {
+			r.Reader, err = format.NewReader(io.NewSectionReader(file, 0, info.Size()))
+		} else {
+			r.Reader, err = format.Open(path)
+		}
+		if !errors.Is(err, format.ErrNotPerfData) {
+			r.Size = info.Size()
+			return err
+		}
+	}
+	return r.openStream(file)
+}
+
+// openStream reads what cannot seek, or has to be unpacked first.
+func (r *Recording) openStream(source io.Reader) error {
+	stream := bufio.NewReader(source)
+	start, _ := stream.Peek(sniffSize)
+	unpacked, err := r.unpack(start, stream)
+	if err != nil {
+		return fmt.Errorf("cannot unpack it: %w", err)
+	}
+	if unpacked != nil {
+		stream = bufio.NewReader(unpacked)
+		start, _ = stream.Peek(sniffSize)
+	}
+	pipe, _, err := format.Identify(start)
+	switch {
+	case errors.Is(err, format.ErrNotPerfData):
+		return fmt.Errorf("%w: %s", err, describe(start))
+	case err != nil:
+		return err
+	case pipe:
+		r.Reader, err = format.NewReader(stream)
+		return err
+	}
+	return r.spool(stream)
+}
+
+// unpack returns nil if start is not that of a compressed file.
+func (r *Recording) unpack(start []byte, stream io.Reader) (io.Reader, error) {
+	switch {
+	case bytes.HasPrefix(start, []byte("\x1f\x8b")):
+		return gzip.NewReader(stream)
+	case bytes.HasPrefix(start, []byte("\xfd7zXZ\x00")):
+		return xz.NewReader(stream)
+	case bytes.HasPrefix(start, []byte("\x28\xb5\x2f\xfd")):
+		decoder, err := zstd.NewReader(stream, zstd.WithDecoderMaxWindow(format.MaxWindow))
+		if err == nil {
+			r.cleanUp = append(r.cleanUp, decoder.Close)
+		}
+		return decoder, err
+	}
+	return nil, nil
+}
+
+// spool stores a recording in file mode, whose description comes last.
+func (r *Recording) spool(stream io.Reader) error {
+	file, err := os.CreateTemp("", "gperf-*.data")
+	if err != nil {
+		return fmt.Errorf("cannot make a temporary copy (%v); set TMPDIR to a writable folder", err) //nolint:errorlint // Wrapped, it would pass for a fault of the recording.
+	}
+	// Where an open file can be removed, no signal can leave it behind.
+	_ = os.Remove(file.Name())
+	r.cleanUp = append(r.cleanUp, func() { _, _ = file.Close(), os.Remove(file.Name()) })
+	r.Size, err = io.Copy(file, io.LimitReader(stream, MaxUnpacked))
+	if _, isWrite := errors.AsType[*fs.PathError](err); isWrite {
+		return fmt.Errorf("cannot make a temporary copy: %w; set TMPDIR to a folder with room", err)
+	}
+	if r.Size == MaxUnpacked {
+		return fmt.Errorf("it unpacks to over %s; unpack it yourself", text.Size(MaxUnpacked))
+	}
+	unpackErr := err
+	if r.Reader, err = format.NewReader(io.NewSectionReader(file, 0, r.Size)); err == nil && unpackErr != nil {
+		r.Faults = append(r.Faults, fmt.Errorf("unpacking stopped after %s: %w", text.Size(r.Size), unpackErr))
+	}
+	return err
+}
+
+// Close releases the recording.
+func (r *Recording) Close() {
+	if r.Reader != nil {
+		_ = r.Reader.Close()
+	}
+	for _, do := range r.cleanUp {
+		do()
+	}
+}
