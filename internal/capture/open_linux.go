@@ -66,7 +66,7 @@ func (s *Session) layOut() {
 	described := make([]*format.Event, len(s.Events))
 	for i, e := range s.Events {
 		described[i] = &e.Event.Event
-		s.config.Logf("%s: %d descriptors, %+v", e.Name, len(e.Descriptors), e.Attr)
+		s.config.Logf("%s: %s (%d descriptors)", e.Name, event.Describe(&e.Attr), len(e.Descriptors))
 	}
 	s.Layout = format.NewLayout(described)
 }
