@@ -6,7 +6,7 @@ import (
 )
 
 // Extension adds a source of events to a session. Any hook may be nil. They
-// run in the order of the fields, and never two at a time.
+// run in the order of the fields, and only Enabled may overlap another.
 type Extension struct {
 	// Prepare runs once the target's tasks are known and before any event is
 	// opened. It may call Add, AddCarrier and WakeOn, and change any of Events.
@@ -14,6 +14,9 @@ type Extension struct {
 	// Attach runs once every event has its Descriptors, while all are still
 	// disabled and the workload still waits.
 	Attach func(*Session) error
+	// Enabled runs right after the events are turned on, which Config.Delay
+	// postpones. Events that wait for the workload's exec are not on yet.
+	Enabled func()
 	// Drain appends whole records, encoded with Session.Layout, at the end of
 	// every round after Start, and once more after Stop. A record must not be
 	// older than the start of the previous call.

@@ -113,7 +113,7 @@ func (s *Session) attach(events []*Event) error {
 	var skipped error
 	for pass := range passes {
 		known := len(seen)
-		for _, thread := range append(threadsOf(s.PIDs), s.Threads...) {
+		for _, thread := range s.RunningThreads() {
 			if seen[thread.TID] {
 				continue
 			}

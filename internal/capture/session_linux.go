@@ -219,6 +219,24 @@ func (s *Session) enable(events []*Event) {
 	}
 }
 
+func (s *Session) enableSampling() {
+	s.enable(s.Events)
+	for _, extension := range s.config.Extensions {
+		if extension.Enabled != nil {
+			extension.Enabled()
+		}
+	}
+}
+
+// RunningThreads lists the threads that the target has now: those of every
+// process if it is system-wide, and none if it is only a command.
+func (s *Session) RunningThreads() []Thread {
+	if s.Target.SystemWide() {
+		return threadsOf(listIDs("/proc"))
+	}
+	return append(threadsOf(s.PIDs), s.Threads...)
+}
+
 func (e *Event) ioctl(request uint) {
 	for _, d := range e.Descriptors {
 		_ = unix.IoctlSetInt(d.FD, request, 0) // fails only for a PMU that has gone
@@ -230,7 +248,7 @@ func (e *Event) ioctl(request uint) {
 func (s *Session) Start() error {
 	s.started.Store(true)
 	if s.config.Delay == 0 {
-		s.enable(s.Events)
+		s.enableSampling()
 	}
 	var exited <-chan struct{}
 	if s.workload != nil {
@@ -251,7 +269,7 @@ func (s *Session) Start() error {
 			return false
 		}
 		if s.config.Delay > 0 && elapsed(time.After(s.config.Delay)) {
-			s.enable(s.Events)
+			s.enableSampling()
 		}
 		if s.config.Duration > 0 {
 			elapsed(time.After(s.config.Duration))

@@ -61,8 +61,8 @@ func (s *Session) synthesizeBPF(dst []byte) []byte {
 			continue
 		}
 		for i, name := range functionNames(&program) {
-			symbol := format.Ksymbol{Addr: program.Addresses[i], Size: program.Sizes[i], Kind: format.KsymbolBPF, Name: name}
-			dst = s.Layout.Append(dst, &symbol, 0, format.Origin{})
+			ksymbol := format.Ksymbol{Addr: program.Addresses[i], Size: program.Sizes[i], Kind: format.KsymbolBPF, Name: name}
+			dst = s.Layout.Append(dst, &ksymbol, 0, format.Origin{})
 		}
 		dst = s.Layout.Append(dst, &format.BPFEvent{Kind: format.BPFLoad, ID: program.ID, Tag: program.Tag}, 0, format.Origin{})
 		stubs = stubs || slices.Contains([]ebpf.ProgramType{ebpf.Tracing, ebpf.LSM, ebpf.StructOps, ebpf.XDP}, ebpf.ProgramType(program.Type))

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"gperf/format"
-	"gperf/internal/objfile"
+	"gperf/internal/symbol"
 )
 
 func (s *Session) samplesKernel() bool {
@@ -29,23 +29,22 @@ func (s *Session) synthesizeKernel(dst []byte) []byte {
 		s.notef("the kernel hides its addresses, so its frames have no names; that needs CAP_SYSLOG with kernel.kptr_restrict at 1 or less")
 		return dst
 	}
-	add := func(mapping *format.Mmap, name, notes string) {
+	add := func(mapping *format.Mmap, name string, id []byte) {
 		mapping.PID, mapping.Plain = -1, true
 		dst = s.Layout.Append(dst, mapping, format.ModeKernel, format.Origin{})
-		data, _ := os.ReadFile(notes)
-		if id := objfile.NoteBuildID(objfile.NewCursor(data, s.Layout.BigEndian)); len(id) > 0 {
+		if len(id) > 0 {
 			s.features.BuildIDs = append(s.features.BuildIDs, format.BuildID{PID: -1, Mode: format.ModeKernel, ID: id, Path: name})
 		}
 	}
 	// The offset tells readers where _text was, so that they can relocate.
-	add(&format.Mmap{Start: start, Size: size, Offset: start, Path: "[kernel.kallsyms]_text"}, "[kernel.kallsyms]", "/sys/kernel/notes")
+	add(&format.Mmap{Start: start, Size: size, Offset: start, Path: "[kernel.kallsyms]_text"}, "[kernel.kallsyms]", symbol.RunningKernelID())
 	modules, _ := os.ReadFile("/proc/modules")
 	for line := range strings.Lines(string(modules)) {
 		var name, skipped string
 		var module format.Mmap
 		if _, err := fmt.Sscan(line, &name, &module.Size, &skipped, &skipped, &skipped, &module.Start); err == nil && module.Start != 0 {
 			module.Path = "[" + name + "]"
-			add(&module, module.Path, "/sys/module/"+name+"/notes/.note.gnu.build-id")
+			add(&module, module.Path, symbol.LoadedModuleID(name))
 		}
 	}
 	return dst
