@@ -29,7 +29,7 @@ func (r *Reader) absorb(record Record, inHeader bool) (Record, error) {
 		r.absorbSimpleperfIDs(&c)
 	case RecordFeature:
 		var id uint64
-		if c.u64(&id); inHeader && id <= math.MaxUint8 && len(c.buf) > 0 {
+		if c.u64(&id); inHeader && id <= math.MaxUint8 && (len(c.buf) > 0 || Feature(id) == FeatureBranchStack) {
 			r.absorbFeature(Feature(id), bytes.Clone(c.buf))
 		}
 	case RecordBuildID:
