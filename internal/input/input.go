@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"time"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
@@ -16,6 +17,7 @@ import (
 	"golang.org/x/term"
 
 	"gperf/format"
+	"gperf/internal/symbol"
 	"gperf/internal/text"
 )
 
@@ -27,8 +29,8 @@ type Recording struct {
 	*format.Reader
 	// Name is what messages call it.
 	Name string
-	// Size is its length in bytes, or 0 if that is not known.
-	Size    int64
+	// written is when the recording was last changed, if it is a file.
+	written time.Time
 	cleanUp []func()
 }
 
@@ -73,6 +75,9 @@ func (r *Recording) open(path string) (err error) {
 	if err != nil {
 		return err
 	}
+	if info.IsDir() || info.Mode().IsRegular() {
+		r.written = info.ModTime()
+	}
 	if info.IsDir() {
 		r.Reader, err = format.Open(path)
 		return err
@@ -87,7 +92,6 @@ func (r *Recording) open(path string) (err error) {
 			r.Reader, err = format.Open(path)
 		}
 		if !errors.Is(err, format.ErrNotPerfData) {
-			r.Size = info.Size()
 			return err
 		}
 	}
@@ -145,18 +149,29 @@ func (r *Recording) spool(stream io.Reader) error {
 	// Where an open file can be removed, no signal can leave it behind.
 	_ = os.Remove(file.Name())
 	r.cleanUp = append(r.cleanUp, func() { _, _ = file.Close(), os.Remove(file.Name()) })
-	r.Size, err = io.Copy(file, io.LimitReader(stream, MaxUnpacked))
+	size, err := io.Copy(file, io.LimitReader(stream, MaxUnpacked))
 	if _, isWrite := errors.AsType[*fs.PathError](err); isWrite {
 		return fmt.Errorf("cannot make a temporary copy: %w; set TMPDIR to a folder with room", err)
 	}
-	if r.Size == MaxUnpacked {
+	if size == MaxUnpacked {
 		return fmt.Errorf("it unpacks to over %s; unpack it yourself", text.Size(MaxUnpacked))
 	}
 	unpackErr := err
-	if r.Reader, err = format.NewReader(io.NewSectionReader(file, 0, r.Size)); err == nil && unpackErr != nil {
-		r.Faults = append(r.Faults, fmt.Errorf("unpacking stopped after %s: %w", text.Size(r.Size), unpackErr))
+	if r.Reader, err = format.NewReader(io.NewSectionReader(file, 0, size)); err == nil && unpackErr != nil {
+		r.Faults = append(r.Faults, fmt.Errorf("unpacking stopped after %s: %w", text.Size(size), unpackErr))
 	}
 	return err
+}
+
+// NewStore returns the source of the recording's names. options needs only
+// the user's choices.
+func (r *Recording) NewStore(options symbol.Options) *symbol.Store {
+	const clockMonotonic = 1
+	options.Features, options.Recorded = &r.Features, r.written
+	for _, event := range r.Layout().Events {
+		options.Monotonic = options.Monotonic || event.Has(format.FlagUseClockID) && event.ClockID == clockMonotonic
+	}
+	return symbol.NewStore(options)
 }
 
 // Close releases the recording.

@@ -1,0 +1,92 @@
+// Package report is the gperf report command.
+package report
+
+import (
+	"fmt"
+	"io"
+	"sync/atomic"
+
+	"github.com/spf13/cobra"
+
+	"gperf/internal/aggregate"
+	"gperf/internal/cli"
+	"gperf/internal/outfile"
+	"gperf/internal/render/summary"
+	"gperf/internal/text"
+)
+
+type options struct {
+	inputs         []string
+	output, format string
+	quiet          bool
+	labels         labelsFlag
+	profile        aggregate.Options
+}
+
+// Command returns gperf report.
+func Command() *cobra.Command {
+	o := &options{labels: defaultLabels()}
+	cmd := &cobra.Command{
+		Use:   "report [-i perf.data] [flags]",
+		Short: "Turn a recording into a symbolized profile",
+		Example: `  gperf report                          # perf.data to perf.pb.gz, for go tool pprof
+  gperf report -i run.data -o run.html  # a flame graph
+  gperf report --stdio                  # perf's table
+  gperf report -i a.data -i b.data -o fleet.pb.gz`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return cli.Usagef("unexpected argument %q; to read a recording, write -i %s", args[0], text.ShellWord(args[0]))
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringArrayVarP(&o.inputs, "input", "i", []string{"perf.data"}, "the `recording`, or - for standard input; repeat it to merge several")
+	flags.StringVarP(&o.output, "output", "o", "", "the `file` to write, or - for standard output; its ending picks the format")
+	flags.StringVar(&o.format, "format", "", "the output's `format`: pprof, folded, svg or html")
+	flags.Var(&o.labels, "labels", "pprof labels to add to the usual ones (cpu), to keep alone (comm, pid, tid, host), or none")
+	flags.BoolVarP(&o.quiet, "quiet", "q", false, "print only what is wrong")
+	o.profile.Selection.AddFlags(flags)
+	cli.AddSymbolFlags(flags, &o.profile.Symbols)
+	return cmd
+}
+
+func (o *options) run(cmd *cobra.Command) error {
+	kind, err := o.chooseOutput()
+	if err != nil {
+		return err
+	}
+	out := outfile.File{Path: o.output, Inputs: o.inputs}
+	if err := out.Check(); err != nil {
+		return err
+	}
+	o.profile.CPU = o.labels.CPU
+	profile, err := o.load()
+	if err != nil {
+		return err
+	}
+	if err := out.Write(func(w io.Writer) error { return kind.write(w, profile, o) }); err != nil {
+		return err
+	}
+	stderr := cmd.ErrOrStderr()
+	if !o.quiet {
+		summary.Hottest(stderr, profile)
+	}
+	summary.Health(stderr, profile)
+	if !o.quiet && o.output != "-" {
+		fmt.Fprintf(stderr, "Wrote %s.%s\n", text.Safe(o.output), kind.nextStep(o.output))
+	}
+	return nil
+}
+
+func (o *options) load() (*aggregate.Profile, error) {
+	if err := o.profile.Symbols.Check(); err != nil {
+		return nil, err
+	}
+	var done atomic.Int64
+	o.profile.Progress = func(records int) { done.Add(int64(records)) }
+	defer cli.ShowProgress(func() string { return fmt.Sprintf("Reading and naming: %d records", done.Load()) })()
+	return aggregate.Load(o.inputs, o.profile)
+}

@@ -1,0 +1,103 @@
+package aggregate
+
+import (
+	"math"
+
+	"gperf/format"
+	"gperf/internal/replay"
+	"gperf/internal/selection"
+)
+
+// collector interns the samples of one recording.
+type collector struct {
+	options Options
+	filter  *selection.Filter
+	player  *replay.Player
+	places  placeTable
+	samples sampleTable
+	workers []*worker
+}
+
+// worker is the state of one core.
+type worker struct {
+	*collector
+	stacker *replay.Stacker
+	cache   *placeCache
+	sample  format.Sample
+	stack   []uint32
+
+	threads     map[uint32]*replay.Thread
+	lastThread  *replay.Thread
+	ticks       []serialTick
+	first, last uint64
+	serials     uint64
+	unselected  uint64
+}
+
+type serialTick struct {
+	Tick
+	serial uint64
+}
+
+func (c *collector) newWorker() func(*replay.Batch) {
+	w := &worker{collector: c, stacker: c.player.NewStacker(), threads: map[uint32]*replay.Thread{}, first: math.MaxUint64}
+	c.workers = append(c.workers, w)
+	return w.take
+}
+
+func (w *worker) take(batch *replay.Batch) {
+	if w.cache == nil {
+		w.cache = new(placeCache)
+	}
+	w.serials = max(w.serials, batch.First+uint64(len(batch.Items)))
+	for i := range batch.Items {
+		item := &batch.Items[i]
+		if !batch.Sample(item, &w.sample) {
+			continue
+		}
+		if w.filter.KeepsOrigin(&w.sample.Origin) {
+			w.add(item, batch.First+uint64(i))
+		} else {
+			w.unselected++
+		}
+	}
+}
+
+// madeUpTimes is where perf puts its off-CPU samples, to sort them last.
+const madeUpTimes = 1 << 63
+
+func (w *worker) add(item *replay.Item, serial uint64) {
+	sample := &w.sample
+	frames, truncated := w.stacker.FramesFromLeaf(item, sample)
+	stack := w.stack[:0]
+	for i := range frames {
+		frame := &frames[i]
+		p := place{frame.Offset, unmapped}
+		if frame.Binary != nil {
+			p.binary = frame.Binary.ID + firstBinary
+		} else if frame.Address == 0 && i > 0 {
+			// The null that ends a chain of frame pointers is no frame.
+			continue
+		}
+		stack = append(stack, w.cache.intern(&w.places, p))
+	}
+	if truncated {
+		stack = append(stack, w.cache.intern(&w.places, place{binary: truncation}))
+	}
+	w.stack = stack
+
+	l := labels{thread: item.Thread.ID, event: uint16(sample.Event.Index), cpu: NoCPU}
+	if w.options.CPU && sample.Event.Samples(format.SampleCPU) {
+		l.cpu = int16(min(sample.CPU, math.MaxInt16))
+	}
+	if item.Thread != w.lastThread {
+		w.threads[item.Thread.ID], w.lastThread = item.Thread, item.Thread
+	}
+	id := w.samples.add(l, stack, 1, sample.Period, serial)
+	if sample.Time != 0 && sample.Time < madeUpTimes {
+		w.first, w.last = min(w.first, sample.Time), max(w.last, sample.Time)
+	}
+	if w.options.Timeline {
+		w.ticks = append(w.ticks, serialTick{Tick{sample.Time, sample.Period, uint32(id)}, serial})
+	}
+}

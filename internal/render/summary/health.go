@@ -1,0 +1,83 @@
+package summary
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"gperf/internal/aggregate"
+	"gperf/internal/text"
+)
+
+// Health says what is missing from a profile, who is responsible and what to
+// do. It prints nothing where all is well.
+func Health(w io.Writer, p *aggregate.Profile) {
+	for _, fault := range p.Faults {
+		fmt.Fprintf(w, "%s\n", text.Safe(fault.Error()))
+	}
+	total := p.SampleCount()
+	switch {
+	case total > 0 && len(p.Faults) > 0:
+		fmt.Fprintln(w, "  Every whole sample before the fault is in the report.")
+	case total == 0 && p.Unselected > 0:
+		fmt.Fprintf(w, "The selection matches none of the %d samples; 'gperf report --stdio --sort comm,pid,dso' shows what there is.\n", p.Unselected)
+	case total == 0:
+		fmt.Fprintln(w, "The recording has no samples. Record for longer, at a higher rate (-F), or with an event that occurs.")
+	}
+	if p.Lost > 0 {
+		fmt.Fprintf(w, "%s of samples were lost (%d) because a ring was full; record with a larger -m or a lower rate.\n",
+			text.Share(p.Lost, p.Lost+total+p.Unselected), p.Lost)
+	}
+	if p.Throttles > 0 {
+		fmt.Fprintf(w, "The kernel throttled sampling %d times; lower -F or raise kernel.perf_event_max_sample_rate.\n", p.Throttles)
+	}
+
+	truncated, unnamed := blame{}, blame{}
+	for i := range p.Samples {
+		s := &p.Samples[i]
+		if depth := len(s.Stack); depth > 1 && p.Locations[s.Stack[depth-1]].IsTruncation() {
+			truncated[p.Locations[s.Stack[depth-2]].Mapping] += s.Count
+		}
+		if leaf := &p.Locations[s.Stack[0]]; len(leaf.Frames) == 0 {
+			unnamed[leaf.Mapping] += s.Count
+		}
+	}
+	truncated.print(w, p, "have a stack that was cut short",
+		"deeper than what was recorded, or without unwind tables; try 'gperf record' with its default --call-graph")
+	unnamed.print(w, p, "were taken in code without a name",
+		"no symbol covers these addresses; install its debug symbols or set DEBUGINFOD_URLS")
+}
+
+// blame counts faulty samples by the mapping responsible.
+type blame map[int32]uint64
+
+const (
+	// negligible is the share below which a fault changes no conclusion.
+	negligible   = 0.001
+	mostCulprits = 3
+)
+
+func (b blame) print(w io.Writer, p *aggregate.Profile, fault, usualCause string) {
+	var faulty uint64
+	for _, count := range b {
+		faulty += count
+	}
+	total := p.SampleCount()
+	if faulty == 0 || float64(faulty) < negligible*float64(total) {
+		return
+	}
+	fmt.Fprintf(w, "%s of samples %s:\n", text.Share(faulty, total), fault)
+	culprits := slices.SortedFunc(maps.Keys(b), func(x, y int32) int { return cmp.Or(cmp.Compare(b[y], b[x]), cmp.Compare(x, y)) })
+	for _, mapping := range culprits[:min(mostCulprits, len(culprits))] {
+		cause := "the recording has no mapping for these addresses; it was made without the privilege to see them, or lost records"
+		if mapping != aggregate.NoMapping {
+			cause = cmp.Or(p.Mappings[mapping].Problem, usualCause)
+		}
+		fmt.Fprintf(w, "%8s  %s: %s\n", text.Share(b[mapping], total), text.Safe(binaryOf(p, mapping)), text.Safe(cause))
+	}
+	if more := len(culprits) - mostCulprits; more > 0 {
+		fmt.Fprintf(w, "%8s  and %d more\n", "", more)
+	}
+}
