@@ -10,6 +10,7 @@ import (
 	"gperf/format"
 	"gperf/internal/cli"
 	"gperf/internal/event"
+	"gperf/internal/input"
 	"gperf/internal/text"
 )
 
@@ -28,7 +29,7 @@ func Command() *cobra.Command {
   gperf evlist -v -i old.data  # with their attrs`,
 		Args: cli.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			reader, err := format.Open(f.input)
+			reader, err := input.Open(f.input)
 			if err != nil {
 				return err
 			}

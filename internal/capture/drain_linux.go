@@ -105,14 +105,15 @@ func (l *drainLoop) run() {
 	if !l.started.Load() {
 		return
 	}
-	for _, e := range slices.Concat(l.Events, l.watchers) {
-		e.ioctl(unix.PERF_EVENT_IOC_DISABLE)
-	}
 	for _, extension := range l.config.Extensions {
 		if extension.Stop != nil {
 			extension.Stop()
 		}
 	}
+	for _, e := range slices.Concat(l.Events, l.watchers) {
+		e.ioctl(unix.PERF_EVENT_IOC_DISABLE)
+	}
+	l.summary.End = l.Now()
 	l.round()
 	l.queue.put(l.settleLosses(l.block))
 }

@@ -21,7 +21,7 @@ type Extension struct {
 	// every round after Start, and once more after Stop. A record must not be
 	// older than the start of the previous call.
 	Drain func(dst []byte) []byte
-	// Stop runs when the events have been disabled, before the last round.
+	// Stop runs just before the events are disabled and the last round begins.
 	Stop func()
 	// Notes returns lines for the summary, after the last round.
 	Notes func() []string
@@ -38,6 +38,9 @@ type Event struct {
 	// CPUWide opens the event for all tasks on each of the session's CPUs,
 	// whatever the target. Samples of gperf itself are dropped if it is Traced.
 	CPUWide bool
+	// Everywhere opens a CPUWide event on every online CPU and in no cgroup,
+	// whatever -C and -G say, for a program that applies those itself.
+	Everywhere bool
 	// OwnRing gives the event a ring of its own on each CPU, of RingSize bytes
 	// or, if that is 0, of the session's choosing.
 	OwnRing  bool

@@ -17,6 +17,8 @@ type Summary struct {
 	// Lost counts the samples that found no room. With those that Read
 	// delivered, they add up to the events' hits.
 	Lost uint64
+	// End is the time at which the events were turned off.
+	End uint64
 	// Notes are whole lines: limits that applied, throttling, hits that the
 	// kernel skipped, and what the extensions have to say.
 	Notes []string
@@ -24,7 +26,7 @@ type Summary struct {
 
 // Summary is valid once Read has returned io.EOF.
 func (s *Session) Summary() Summary {
-	return Summary{Lost: s.summary.Lost, Notes: slices.Concat(s.notes, s.summary.Notes)}
+	return Summary{Lost: s.summary.Lost, End: s.summary.End, Notes: slices.Concat(s.notes, s.summary.Notes)}
 }
 
 // Lost returns the losses that are known so far.

@@ -77,7 +77,7 @@ func (s *Session) openCgroups() error {
 		if len(s.Target.Cgroups) == 1 {
 			name = s.Target.Cgroups[0]
 		}
-		if name == "" || e.Virtual {
+		if name == "" || e.Virtual || e.Everywhere {
 			continue
 		}
 		dir, err := CgroupDir(name)
@@ -149,7 +149,7 @@ func (s *Session) openAll(events []*Event, tid int) error {
 // cpusOf returns the CPUs on which e is opened. Tasks are watched everywhere,
 // since one may map a file on a CPU that is not sampled.
 func (s *Session) cpusOf(e *Event) []int {
-	if e.watcher && !e.Has(format.FlagContextSwitch) {
+	if e.Everywhere || e.watcher && !e.Has(format.FlagContextSwitch) {
 		return s.online
 	}
 	cpus := s.CPUs

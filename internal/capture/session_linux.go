@@ -40,7 +40,7 @@ type Config struct {
 
 	// Mapped learns of each executable mapping of a process at once, long
 	// before Read returns its record, while the process is likely to be alive.
-	// It may add the build ID to one that already existed. Calls may overlap.
+	// Calls may overlap.
 	Mapped func(*format.Mmap)
 	// Logf receives the details that -v shows.
 	Logf func(format string, args ...any)
@@ -207,6 +207,7 @@ func (s *Session) describe() error {
 	s.initial = s.synthesizeBPF(s.initial)
 	s.initial = s.synthesizeTasks(s.initial)
 	s.initial = s.Layout.AppendRecord(s.initial, format.Record{Type: format.RecordFinishedInit})
+	s.initial = s.Layout.AppendRecord(s.initial, format.Record{Type: format.RecordFinishedRound})
 	return nil
 }
 
@@ -314,6 +315,10 @@ func (s *Session) Wait() int {
 	}
 	if !w.running() {
 		return w.status
+	}
+	select {
+	case <-s.signals: // timeout(1) and shells deliver one request twice
+	default:
 	}
 	_ = w.process.Signal(syscall.SIGTERM)
 	select {
