@@ -1,6 +1,7 @@
 package report
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -11,6 +12,9 @@ import (
 
 	"gperf/internal/aggregate"
 	"gperf/internal/cli"
+	"gperf/internal/render/calltree"
+	"gperf/internal/render/flame"
+	"gperf/internal/render/folded"
 	"gperf/internal/render/pprof"
 	"gperf/internal/text"
 )
@@ -20,17 +24,68 @@ type outputKind struct {
 	name string
 	// endings starts with the one that a default output gets.
 	endings []string
-	write   func(io.Writer, *aggregate.Profile, *options) error
+	// oneEvent marks a format that has room only for the main event.
+	oneEvent bool
+	write    func(io.Writer, *aggregate.Profile, *options) error
 }
 
-const pprofKind = "pprof"
+const (
+	pprofKind  = "pprof"
+	foldedKind = "folded"
+	htmlKind   = "html"
+)
 
 func outputKinds() []outputKind {
 	return []outputKind{
-		{pprofKind, []string{".pb.gz", ".pprof", ".pgo", ".prof"}, func(w io.Writer, p *aggregate.Profile, o *options) error {
+		{pprofKind, []string{".pb.gz", ".pprof", ".pgo", ".prof"}, false, func(w io.Writer, p *aggregate.Profile, o *options) error {
 			return pprof.Write(w, p, o.labels.Labels)
 		}},
+		{foldedKind, []string{".folded", ".collapsed"}, true, func(w io.Writer, p *aggregate.Profile, o *options) error {
+			return folded.Write(w, p, folded.Options{Event: p.MainEvent(), Counts: o.table.ShowSamples})
+		}},
+		{"svg", []string{".svg"}, true, func(w io.Writer, p *aggregate.Profile, o *options) error {
+			return flame.WriteSVG(w, p, o.flameOptions(p))
+		}},
+		{htmlKind, []string{".html", ".htm"}, false, func(w io.Writer, p *aggregate.Profile, o *options) error {
+			return flame.WriteHTML(w, p, o.flameOptions(p))
+		}},
 	}
+}
+
+// flameOptions puts in the graph what its readers must know, since they may
+// never have seen this command's warnings.
+func (o *options) flameOptions(p *aggregate.Profile) flame.Options {
+	graph := flame.Options{Title: filepath.Base(o.inputs[0]), Event: p.MainEvent()}
+	if len(o.inputs) > 1 {
+		graph.Title = fmt.Sprintf("%s and %d more", graph.Title, len(o.inputs)-1)
+	} else if graph.Title == "-" {
+		graph.Title = "standard input"
+	}
+	if len(p.Faults) > 0 {
+		graph.Notes = append(graph.Notes, "Part of the recording was damaged or missing.")
+	}
+	if p.Lost > 0 {
+		graph.Notes = append(graph.Notes, fmt.Sprintf("%d samples were lost while recording.", p.Lost))
+	}
+	if p.Unselected > 0 {
+		graph.Notes = append(graph.Notes, fmt.Sprintf("A selection left out %d other samples.", p.Unselected))
+	}
+	return graph
+}
+
+// otherEvents names the events that a format of one event leaves out, if any.
+func otherEvents(p *aggregate.Profile) string {
+	var others []string
+	for i, event := range p.Events {
+		if event.Samples > 0 && i != p.MainEvent() {
+			others = append(others, event.Name)
+		}
+	}
+	if others == nil {
+		return ""
+	}
+	return text.Safe(fmt.Sprintf("This format holds one event, %s. Choose another with --event (%s), or write .html for all.",
+		p.Events[p.MainEvent()].Name, calltree.Shorten(strings.Join(others, ", "), 200)))
 }
 
 func (k outputKind) nextStep(path string) string {
@@ -43,11 +98,8 @@ func (k outputKind) nextStep(path string) string {
 	return " Next:\n  go tool pprof -http=: " + text.ShellWord(path)
 }
 
-// chooseOutput settles the format and the output's path.
-func (o *options) chooseOutput() (outputKind, error) {
-	if i := slices.Index(o.inputs, "-"); i >= 0 && slices.Contains(o.inputs[i+1:], "-") {
-		return outputKind{}, cli.Usagef("standard input can be read only once")
-	}
+// chooseKind finds the format that --format or the output's ending names.
+func (o *options) chooseKind() (outputKind, error) {
 	kinds := outputKinds()
 	i := slices.IndexFunc(kinds, func(k outputKind) bool {
 		if o.format != "" {
@@ -61,12 +113,22 @@ func (o *options) chooseOutput() (outputKind, error) {
 		return outputKind{}, cli.Usagef("there is no format %q; choose pprof, folded, svg or html", o.format)
 	case i < 0:
 		return outputKind{}, cli.Usagef("%s does not say which format to write; end it in .pb.gz, .pprof, .folded, .svg or .html, or give --format", text.Safe(o.output))
-	case o.output == "":
-		o.output = defaultStem(o.inputs) + kinds[i].endings[0]
-	case o.output == "-" && kinds[i].name == pprofKind && term.IsTerminal(int(os.Stdout.Fd())):
-		return outputKind{}, cli.Usagef("a pprof profile is binary and standard output is a terminal; redirect it, or use --stdio")
 	}
 	return kinds[i], nil
+}
+
+// chooseOutput settles the format and the output's path.
+func (o *options) chooseOutput() (outputKind, error) {
+	kind, err := o.chooseKind()
+	switch {
+	case err != nil:
+		return kind, err
+	case o.output == "":
+		o.output = defaultStem(o.inputs) + kind.endings[0]
+	case o.output == "-" && kind.name == pprofKind && term.IsTerminal(int(os.Stdout.Fd())):
+		return outputKind{}, cli.Usagef("a pprof profile is binary and standard output is a terminal; redirect it, or use --stdio")
+	}
+	return kind, nil
 }
 
 // defaultStem is the input's name without ".data". What follows that, as in

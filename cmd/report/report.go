@@ -4,14 +4,17 @@ package report
 import (
 	"fmt"
 	"io"
+	"slices"
 	"sync/atomic"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"gperf/internal/aggregate"
 	"gperf/internal/cli"
 	"gperf/internal/outfile"
 	"gperf/internal/render/summary"
+	"gperf/internal/render/table"
 	"gperf/internal/text"
 )
 
@@ -21,11 +24,16 @@ type options struct {
 	quiet          bool
 	labels         labelsFlag
 	profile        aggregate.Options
+
+	stdio, header, headerOnly, stats bool
+	http                             string
+	table                            table.Options
+	tableFlags                       *pflag.FlagSet
 }
 
 // Command returns gperf report.
 func Command() *cobra.Command {
-	o := &options{labels: defaultLabels()}
+	o := &options{labels: defaultLabels(), table: table.DefaultOptions(), tableFlags: pflag.NewFlagSet("table", pflag.ContinueOnError)}
 	cmd := &cobra.Command{
 		Use:   "report [-i perf.data] [flags]",
 		Short: "Turn a recording into a symbolized profile",
@@ -33,13 +41,17 @@ func Command() *cobra.Command {
   gperf report -i run.data -o run.html  # a flame graph
   gperf report --stdio                  # perf's table
   gperf report -i a.data -i b.data -o fleet.pb.gz`,
-		Args: func(_ *cobra.Command, args []string) error {
+		Args: func(cmd *cobra.Command, args []string) error {
+			args, err := o.table.TakeArgs(cmd.Flags(), args)
+			if err != nil {
+				return cli.Usagef("%w", err)
+			}
 			if len(args) > 0 {
 				return cli.Usagef("unexpected argument %q; to read a recording, write -i %s", args[0], text.ShellWord(args[0]))
 			}
 			return nil
 		},
-		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
+		RunE: o.run,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
@@ -48,12 +60,31 @@ func Command() *cobra.Command {
 	flags.StringVar(&o.format, "format", "", "the output's `format`: pprof, folded, svg or html")
 	flags.Var(&o.labels, "labels", "pprof labels to add to the usual ones (cpu), to keep alone (comm, pid, tid, host), or none")
 	flags.BoolVarP(&o.quiet, "quiet", "q", false, "print only what is wrong")
+	flags.StringVar(&o.http, "http", "", "serve pprof's web UI at this `address`; :PORT is on loopback")
+	flags.BoolVar(&o.headerOnly, "header-only", false, "print what the recording says about itself")
+	flags.BoolVar(&o.stats, "stats", false, "count the recording's records by type")
+	flags.BoolVar(&o.stdio, "stdio", false, "print perf's table and write no file")
+	flags.BoolVar(&o.header, "header", false, "begin the table with the recording's header")
+	o.tableFlags.SortFlags = false
+	o.table.AddFlags(o.tableFlags)
+	flags.AddFlagSet(o.tableFlags)
 	o.profile.Selection.AddFlags(flags)
 	cli.AddSymbolFlags(flags, &o.profile.Symbols)
 	return cmd
 }
 
-func (o *options) run(cmd *cobra.Command) error {
+func (o *options) run(cmd *cobra.Command, _ []string) error {
+	if i := slices.Index(o.inputs, "-"); i >= 0 && slices.Contains(o.inputs[i+1:], "-") {
+		return cli.Usagef("standard input can be read only once")
+	}
+	view, err := o.chooseView()
+	if err != nil {
+		return err
+	}
+	return view(cmd)
+}
+
+func (o *options) writeFile(cmd *cobra.Command) error {
 	kind, err := o.chooseOutput()
 	if err != nil {
 		return err
@@ -62,7 +93,7 @@ func (o *options) run(cmd *cobra.Command) error {
 	if err := out.Check(); err != nil {
 		return err
 	}
-	o.profile.CPU = o.labels.CPU
+	o.profile.CPU, o.profile.Timeline = o.labels.CPU, kind.name == htmlKind
 	profile, err := o.load()
 	if err != nil {
 		return err
@@ -75,6 +106,9 @@ func (o *options) run(cmd *cobra.Command) error {
 		summary.Hottest(stderr, profile)
 	}
 	summary.Health(stderr, profile)
+	if note := otherEvents(profile); kind.oneEvent && note != "" {
+		fmt.Fprintln(stderr, note)
+	}
 	if !o.quiet && o.output != "-" {
 		fmt.Fprintf(stderr, "Wrote %s.%s\n", text.Safe(o.output), kind.nextStep(o.output))
 	}

@@ -1,0 +1,87 @@
+package table
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"gperf/internal/render/calltree"
+)
+
+// treeMargin is where perf starts a row's call tree.
+const treeMargin = "            "
+
+// paths returns the stacks behind a row, as perf cuts them. A sample taken in
+// the row's own place shows whole. Any other starts at that place, and leads
+// down to the leaf in caller order and up to the root in callee order.
+func (t *tally) paths(r *row) []calltree.Path {
+	paths := make([]calltree.Path, len(r.samples))
+	callee := t.options.Graph.order == "callee"
+	for i, sample := range r.samples {
+		stack := t.stacks.Stack(int(sample))
+		from, to := 1, len(stack)
+		if callee {
+			for t.placeOf[stack[to-1]] != r.place {
+				to--
+			}
+			paths[i] = t.stacks.Path(int(sample), from, to).Reversed()
+			continue
+		}
+		for t.placeOf[stack[to-1]] != r.place && t.placeOf[stack[from]] != r.place {
+			from++
+		}
+		paths[i] = t.stacks.Path(int(sample), from, to)
+	}
+	return paths
+}
+
+// appendTree appends a row's call tree in perf's drawing.
+func (t *tally) appendTree(dst []byte, r *row) []byte {
+	root := calltree.Root(t.paths(r))
+	children := t.stacks.Children(nil, root)
+	if len(children) == 1 {
+		dst = append(dst, treeMargin+"|\n"+treeMargin+"---"...)
+		dst = t.appendChain(dst, children[0], treeMargin+"   ")
+	} else {
+		dst = t.appendBranches(dst, root.Total, children, treeMargin)
+	}
+	return append(dst, '\n')
+}
+
+// appendChain appends a node's name, then those of the calls that all its
+// samples go on to, a line each, and then the branches that follow.
+func (t *tally) appendChain(dst []byte, node calltree.Node, indent string) []byte {
+	var children []calltree.Node
+	for {
+		frame := t.stacks.Frames[node.Frame]
+		name := frame.Name
+		if frame.File != "" {
+			name += " " + frameCell(keySourceLine, frame)
+		}
+		dst = append(append(dst, t.options.Terminal.Fit(name, len(indent))...), '\n')
+		if children = t.stacks.Children(children[:0], node); len(children) != 1 || node.Ended > 0 {
+			return t.appendBranches(dst, node.Total, children, indent)
+		}
+		dst, node = append(dst, indent...), children[0]
+	}
+}
+
+func (t *tally) appendBranches(dst []byte, parent uint64, branches []calltree.Node, indent string) []byte {
+	whole := t.event.Period
+	if t.options.Graph.fractal {
+		whole = parent
+	}
+	branches = slices.DeleteFunc(branches, func(n calltree.Node) bool {
+		return calltree.Percent(n.Total, whole) < t.options.Graph.threshold
+	})
+	slices.SortStableFunc(branches, func(a, b calltree.Node) int { return cmp.Compare(b.Total, a.Total) })
+	for i, branch := range branches {
+		stem, percent := "|", calltree.Percent(branch.Total, whole)
+		if i == len(branches)-1 {
+			stem = " "
+		}
+		dst = fmt.Appendf(dst, "%s|\n%[1]s%s--%s--", indent, stem, t.options.Terminal.Paint(heat(percent), fmt.Sprintf("%.2f%%", percent)))
+		dst = t.appendChain(dst, branch, indent+stem+"          ")
+	}
+	return dst
+}

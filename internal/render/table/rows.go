@@ -1,0 +1,245 @@
+package table
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gperf/internal/aggregate"
+	"gperf/internal/render/calltree"
+	"gperf/internal/text"
+)
+
+// cells holds a value for each sort key in use.
+type cells [len(keyNames)]string
+
+// numbering gives equal cells the same number.
+type numbering struct {
+	numbers map[cells]int32
+	cells   []cells
+}
+
+func (n *numbering) number(c cells) int32 {
+	number, ok := n.numbers[c]
+	if !ok {
+		if n.numbers == nil {
+			n.numbers = map[cells]int32{}
+		}
+		number = int32(len(n.cells))
+		n.numbers[c], n.cells = number, append(n.cells, c)
+	}
+	return number
+}
+
+// row is one line of the table: a task, which is what the keys say about whole
+// samples, and a place, which is what they say about frames.
+type row struct {
+	task, place int32
+	self, total uint64 // periods; total is self without Children
+	count       uint64 // of own samples
+	last        int32  // the last sample counted, so that recursion counts once
+	// samples lists those behind total, if the row gets a call tree.
+	samples []int32
+}
+
+// tally holds one event's rows.
+type tally struct {
+	options       Options
+	event         aggregate.Event
+	stacks        *calltree.Stacks
+	tasks, places numbering
+	placeOf       []int32 // by frame
+	rows          []row
+}
+
+func tableFrame(withLines bool) func(calltree.Frame) calltree.Frame {
+	return func(f calltree.Frame) calltree.Frame {
+		if f.Binary = cmp.Or(f.Binary, "[unknown]"); f.Unnamed {
+			f.Name = fmt.Sprintf("0x%016x", f.Address)
+		} else if f.Kind == calltree.Inlined {
+			f.Name += " (inlined)"
+		}
+		if !withLines {
+			f.File, f.Line = "", 0
+		}
+		return f
+	}
+}
+
+func frameCell(key sortKey, f calltree.Frame) string {
+	switch {
+	case key == keyDSO:
+		return f.Binary
+	case key == keySymbol && f.InKernel:
+		return "[k] " + f.Name
+	case key == keySymbol:
+		return "[.] " + f.Name
+	case f.File == "":
+		return f.Name
+	}
+	return path.Base(f.File) + ":" + strconv.Itoa(f.Line)
+}
+
+// taskNames gives each process and thread the name that it had for most of its
+// samples, since one row stands for it before and after an exec or a rename.
+type taskNames map[taskID]string
+
+type taskID struct {
+	key  sortKey
+	id   int32
+	host string
+}
+
+func nameTasks(profile *aggregate.Profile) taskNames {
+	counts := make([]uint64, len(profile.Threads))
+	for i := range profile.Samples {
+		counts[profile.Samples[i].Thread] += profile.Samples[i].Count
+	}
+	names, best := taskNames{}, map[taskID]uint64{}
+	for i, t := range profile.Threads {
+		process, weight := taskID{keyPID, t.PID, t.Host}, counts[i]
+		if t.PID == t.TID {
+			weight += 1 << 62 // a process goes by its main thread's name
+		}
+		for id, weight := range map[taskID]uint64{process: weight, {keyTID, t.TID, t.Host}: counts[i]} {
+			if weight >= best[id] {
+				names[id], best[id] = text.Safe(t.Comm), weight
+			}
+		}
+	}
+	return names
+}
+
+func (names taskNames) cell(key sortKey, t aggregate.Thread, cpu int16) string {
+	switch key {
+	case keyPID:
+		return fmt.Sprintf("%7d:%s", t.PID, names[taskID{key, t.PID, t.Host}])
+	case keyTID:
+		return fmt.Sprintf("%7d:%s", t.TID, names[taskID{key, t.TID, t.Host}])
+	case keyCPU:
+		return fmt.Sprintf("%03d", cpu)
+	case keyHost:
+		return text.Safe(cmp.Or(t.Host, "[unknown]"))
+	}
+	return text.Safe(t.Comm)
+}
+
+func newTally(profile *aggregate.Profile, event int, names taskNames, options Options) *tally {
+	t := &tally{options: options, event: profile.Events[event]}
+	t.stacks = calltree.Build(tableFrame(options.NeedsLines()), calltree.Source{Profile: profile, Event: event})
+	for _, frame := range t.stacks.Frames {
+		var c cells
+		for _, key := range options.Sort {
+			if key.ofFrame() {
+				c[key] = frameCell(key, frame)
+			}
+		}
+		t.placeOf = append(t.placeOf, t.places.number(c))
+	}
+	// Rows are summed one task at a time, so a frame finds its row in an array.
+	rowOf := slices.Repeat([]int32{-1}, len(t.places.cells))
+	for task, samples := range t.samplesByTask(profile, names) {
+		t.addTask(int32(task), samples, rowOf)
+	}
+	t.rows = slices.DeleteFunc(t.rows, func(r row) bool { return t.percent(r.total) < options.PercentLimit })
+	slices.SortFunc(t.rows, t.compare)
+	return t
+}
+
+func (t *tally) samplesByTask(profile *aggregate.Profile, names taskNames) [][]int32 {
+	var samples [][]int32
+	taskOf := map[[2]uint32]int32{}
+	for i, sample := range t.stacks.Samples {
+		origin := [2]uint32{sample.Thread, uint32(sample.CPU)}
+		task, ok := taskOf[origin]
+		if !ok {
+			var c cells
+			for _, key := range t.options.Sort {
+				if !key.ofFrame() {
+					c[key] = names.cell(key, profile.Threads[sample.Thread], sample.CPU)
+				}
+			}
+			task = t.tasks.number(c)
+			if taskOf[origin] = task; int(task) == len(samples) {
+				samples = append(samples, nil)
+			}
+		}
+		samples[task] = append(samples[task], int32(i))
+	}
+	return samples
+}
+
+// counted returns the frames of a sample whose rows it counts towards.
+func (t *tally) counted(sample int32) []uint32 {
+	stack := t.stacks.Stack(int(sample))
+	if t.options.Children {
+		return stack[1:]
+	}
+	return stack[len(stack)-1:]
+}
+
+func (t *tally) addTask(task int32, samples, rowOf []int32) {
+	first := int32(len(t.rows))
+	for _, i := range samples {
+		sample := t.stacks.Samples[i]
+		var r *row
+		for _, frame := range t.counted(i) {
+			place := t.placeOf[frame]
+			if rowOf[place] < first {
+				rowOf[place] = int32(len(t.rows))
+				t.rows = append(t.rows, row{task: task, place: place, last: -1})
+			}
+			if r = &t.rows[rowOf[place]]; r.last != i {
+				r.total, r.last = r.total+sample.Period, i
+			}
+		}
+		r.self, r.count = r.self+sample.Period, r.count+sample.Count
+	}
+
+	hasTree, some := make([]bool, len(t.rows)-int(first)), false
+	for i := range hasTree {
+		hasTree[i] = t.hasTree(&t.rows[int(first)+i])
+		some = some || hasTree[i]
+	}
+	if !some {
+		return
+	}
+	for _, i := range samples {
+		for _, frame := range t.counted(i) {
+			if index := rowOf[t.placeOf[frame]]; hasTree[index-first] {
+				if r := &t.rows[index]; len(r.samples) == 0 || r.samples[len(r.samples)-1] != i {
+					r.samples = append(r.samples, i)
+				}
+			}
+		}
+	}
+}
+
+func (t *tally) hasTree(r *row) bool {
+	graph, percent := t.options.Graph, t.percent(r.total)
+	return !graph.none && percent >= t.options.PercentLimit && (graph.fractal || percent >= graph.threshold)
+}
+
+func (t *tally) percent(period uint64) float64 { return calltree.Percent(period, t.event.Period) }
+
+func (t *tally) cell(r *row, key sortKey) string {
+	if key.ofFrame() {
+		return t.places.cells[r.place][key]
+	}
+	return t.tasks.cells[r.task][key]
+}
+
+// compare puts the heaviest rows first, and a caller before a callee that has
+// the same total.
+func (t *tally) compare(a, b row) int {
+	order := cmp.Or(cmp.Compare(b.total, a.total), cmp.Compare(a.self, b.self))
+	for _, key := range t.options.Sort {
+		if order == 0 {
+			order = strings.Compare(t.cell(&a, key), t.cell(&b, key))
+		}
+	}
+	return order
+}
