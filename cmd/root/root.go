@@ -4,7 +4,9 @@ package root
 import (
 	"github.com/spf13/cobra"
 
+	"gperf/cmd/diff"
 	"gperf/cmd/report"
+	"gperf/cmd/script"
 	"gperf/cmd/version"
 )
 
@@ -17,7 +19,7 @@ func Command() *cobra.Command {
   gperf report               # writes perf.pb.gz for go tool pprof
   gperf trace ls             # shows system calls`,
 	}
-	root.AddCommand(report.Command(), version.Command())
+	root.AddCommand(diff.Command(), report.Command(), script.Command(), version.Command())
 	root.AddCommand(linuxCommands()...)
 	return root
 }
