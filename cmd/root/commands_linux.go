@@ -2,8 +2,11 @@ package root
 
 import (
 	"github.com/spf13/cobra"
+
+	"gperf/cmd/list"
+	"gperf/cmd/record"
 )
 
 func linuxCommands() []*cobra.Command {
-	return []*cobra.Command{}
+	return []*cobra.Command{list.Command(), record.Command()}
 }

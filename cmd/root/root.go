@@ -5,6 +5,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gperf/cmd/diff"
+	"gperf/cmd/evlist"
 	"gperf/cmd/report"
 	"gperf/cmd/script"
 	"gperf/cmd/version"
@@ -19,7 +20,7 @@ func Command() *cobra.Command {
   gperf report               # writes perf.pb.gz for go tool pprof
   gperf trace ls             # shows system calls`,
 	}
-	root.AddCommand(diff.Command(), report.Command(), script.Command(), version.Command())
+	root.AddCommand(diff.Command(), evlist.Command(), report.Command(), script.Command(), version.Command())
 	root.AddCommand(linuxCommands()...)
 	return root
 }
