@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
@@ -43,6 +44,9 @@ type Reader struct {
 func Open(path string) (*Reader, error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		path = filepath.Join(path, "data")
+		if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || err == nil && !info.Mode().IsRegular() {
+			return nil, fmt.Errorf("%w: it is a folder without the file data, which perf record --threads writes", ErrNotPerfData)
+		}
 	}
 	file, err := os.Open(path)
 	if err != nil {
