@@ -24,6 +24,20 @@ type Item struct {
 	chunk     *chunk
 }
 
+// subject returns the thread that the record is about. A synthesized record
+// names it only in its body.
+func (item *Item) subject() (pid, tid int32) {
+	switch r := item.Decoded.(type) {
+	case *format.Comm:
+		return r.PID, r.TID
+	case *format.Mmap:
+		if r.PID != -1 {
+			return r.PID, r.TID
+		}
+	}
+	return item.PID, item.TID
+}
+
 // Batch is a run of consecutive Items. It and all that it points to, apart
 // from Threads and Binaries, is reused after the in-order callback returns.
 type Batch struct {

@@ -166,7 +166,7 @@ func (p *Player) dequeue(q *queued) {
 		return
 	}
 	if item.Event != nil {
-		t := p.task(item.PID, item.TID)
+		t := p.task(item.subject())
 		item.Thread, item.view = t.thread, p.view(t)
 	}
 	if q.special {
