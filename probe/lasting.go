@@ -56,6 +56,11 @@ func (s Site) definition(event Event, path string) string {
 	if s.Return {
 		kind = "r"
 	}
+	if s.Return && s.Path == "" {
+		// By default the kernel follows only about ten calls at once, and misses
+		// returns as soon as a few tasks sleep in the function.
+		kind = "r2048"
+	}
 	switch {
 	case s.Semaphore != 0:
 		where = fmt.Sprintf("%s:%#x(%#x)", path, s.FileOffset, s.Semaphore)

@@ -74,3 +74,9 @@ func RegisterOffset(register string) int { return 8 * slices.Index(host.saved, r
 // ProgramCounter returns the register that holds the address being executed,
 // and how far its value lies past a kprobe that has just been hit.
 func ProgramCounter() (register string, kprobeSkid int) { return host.pc, host.kprobeSkid }
+
+// SyscallFunction returns the kernel function at which a system call starts.
+func SyscallFunction(call string) string { return host.syscallPrefix + call }
+
+// RegistersSize returns the size of the registers that BPF programs may read.
+func RegistersSize() int { return 8 * len(host.saved) }

@@ -1,10 +1,7 @@
 // Package strerror turns errnos and error codes into messages with remedies.
 package strerror
 
-import (
-	"errors"
-	"reflect"
-)
+import "reflect"
 
 // Message says what went wrong and, where that is known, what to do about it.
 type Message struct{ Cause, Remedy string }
@@ -12,8 +9,8 @@ type Message struct{ Cause, Remedy string }
 // Table holds the messages of one stage of work, by errno or code.
 type Table map[error]Message
 
-// Explain returns "cause: detail; remedy" for the outermost error in err's
-// chain that the table knows. For any other, the cause is err's own text.
+// Explain returns "cause: detail; remedy" for the first error in err's tree
+// that the table knows. For any other, the cause is err's own text.
 func (t Table) Explain(err error, detail string) string {
 	message, known := t.find(err)
 	if !known {
@@ -30,9 +27,17 @@ func (t Table) Explain(err error, detail string) string {
 }
 
 func (t Table) find(err error) (Message, bool) {
-	for ; err != nil; err = errors.Unwrap(err) {
-		if reflect.ValueOf(err).Comparable() {
-			if message, known := t[err]; known {
+	if err != nil && reflect.ValueOf(err).Comparable() {
+		if message, known := t[err]; known {
+			return message, true
+		}
+	}
+	if wrapper, found := err.(interface{ Unwrap() error }); found {
+		return t.find(wrapper.Unwrap())
+	}
+	if joined, found := err.(interface{ Unwrap() []error }); found {
+		for _, cause := range joined.Unwrap() {
+			if message, known := t.find(cause); known {
 				return message, true
 			}
 		}

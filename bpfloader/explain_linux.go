@@ -1,0 +1,108 @@
+package bpfloader
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/btf"
+	"golang.org/x/sys/unix"
+)
+
+// CheckPrivilege reports whether this process may load tracing programs, on
+// a kernel that has BPF, and names the capabilities that it lacks.
+func CheckPrivilege() error {
+	// Asking for a map with no attributes fails everywhere, but tells how.
+	_, _, errno := unix.Syscall(unix.SYS_BPF, unix.BPF_MAP_CREATE, 0, 0)
+	if errno == unix.ENOSYS {
+		return &Error{Stage: StageLoad, Err: errno}
+	}
+	var sets [2]unix.CapUserData
+	_ = unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0])
+	has := func(capability int) bool { return sets[capability/32].Effective>>(capability%32)&1 != 0 }
+	var lacking []string
+	for name, capability := range map[string]int{"CAP_BPF": unix.CAP_BPF, "CAP_PERFMON": unix.CAP_PERFMON} {
+		if !has(capability) && !has(unix.CAP_SYS_ADMIN) {
+			lacking = append(lacking, name)
+		}
+	}
+	slices.Sort(lacking)
+	switch {
+	case len(lacking) > 0:
+		return &Error{Stage: StageLoad, Err: unix.EPERM, Detail: "this process lacks " + strings.Join(lacking, " and ")}
+	case errno == unix.EPERM:
+		return &Error{Stage: StageLoad, Err: errno, Detail: "a container's seccomp profile, user namespace or security module forbids bpf(2)"}
+	}
+	return nil
+}
+
+var (
+	// logInstruction matches a step of the verifier, such as "12: (79) r1 = ...".
+	logInstruction = regexp.MustCompile(`^(\d+): \(`)
+	logStatistics  = regexp.MustCompile(`^(processed \d+ insns|verification time|stack depth \d)`)
+)
+
+// loadError explains a failure to create a map or to load instructions.
+func (l *Loaded) loadError(program *Program, err error, instructions asm.Instructions) error {
+	rejection, found := errors.AsType[*ebpf.VerifierError](err)
+	if !found || len(rejection.Log) == 0 {
+		detail := ""
+		if messages[StageLoad].Explain(err, "") != err.Error() && !errors.Is(err, unix.EPERM) {
+			detail = err.Error()
+		}
+		if program != nil && errors.Is(err, ebpf.ErrNotSupported) && program.Kind == BTFTracepoint {
+			return l.fail(StageProbe, program, errors.Join(ErrNoTracepoint, err), "%s", program.Target)
+		}
+		return l.fail(StageLoad, program, err, "%s", detail)
+	}
+
+	// The reason follows the last instruction that the verifier looked at.
+	var reason []string
+	source := ""
+	for _, line := range slices.Backward(rejection.Log) {
+		if parts := logInstruction.FindStringSubmatch(line); parts != nil {
+			offset, _ := strconv.Atoi(parts[1])
+			source = sourceAt(instructions, offset)
+			break
+		}
+		if !logStatistics.MatchString(line) && !strings.HasPrefix(line, ";") {
+			reason = slices.Insert(reason, 0, strings.TrimSpace(line))
+		}
+	}
+	const mostLines = 3
+	detail := strings.Join(reason[max(len(reason)-mostLines, 0):], "; ")
+	code := ErrVerifier
+	switch {
+	case strings.Contains(detail, "GPL"):
+		code, detail = ErrLicense, fmt.Sprintf("its licence is %q", program.spec.License)
+	case strings.Contains(detail, "combined stack size"):
+		source, detail = "", detail+" (gperf's own code takes up to 96 of the 512 bytes, so move a large buffer to a per-CPU array)"
+	case !errors.As(rejection.Cause, new(unix.Errno)): // such as a CO-RE field that this kernel lacks
+		detail = rejection.Cause.Error()
+	}
+	failure := &Error{Stage: StageLoad, Object: l.Name, Err: errors.Join(code, rejection), Detail: source + detail, Log: rejection.Log}
+	if program != nil {
+		failure.Section = program.Text
+	}
+	return failure
+}
+
+// sourceAt returns `FILE:LINE: "text": ` for an instruction, if that is known.
+func sourceAt(instructions asm.Instructions, offset int) string {
+	var source fmt.Stringer
+	for each := instructions.Iterate(); each.Next() && int(each.Offset) <= offset; {
+		if line, found := each.Ins.Source().(*btf.Line); each.Ins.Source() != nil && (!found || line.LineNumber() != 0) {
+			source = each.Ins.Source()
+		}
+	}
+	line, found := source.(*btf.Line)
+	if !found {
+		return ""
+	}
+	return fmt.Sprintf("%s:%d: `%s`: ", line.FileName(), line.LineNumber(), strings.TrimSpace(line.Line()))
+}

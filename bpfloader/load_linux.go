@@ -1,0 +1,306 @@
+package bpfloader
+
+import (
+	"errors"
+	"io"
+	"reflect"
+	"slices"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/btf"
+	"github.com/cilium/ebpf/features"
+
+	"gperf/probe"
+)
+
+// Options adjusts [Plan.Load]. The zero value runs programs for every task.
+type Options struct {
+	Gate Gate
+	// Types shares the kernel's BTF, which CO-RE and fentry need, between loads.
+	Types *btf.Cache
+}
+
+// Loaded is an object in the kernel. Nothing runs until [Loaded.Attach].
+type Loaded struct {
+	*Plan
+
+	options Options
+	maps    *ebpf.Collection
+	// counters is shared by the generated code; see fallbackCounter.
+	counters    *ebpf.Map
+	carriers    map[*Event]*ebpf.Map
+	hooks       []*hook
+	attachments []attachment
+	// stamps is set if records of ring buffers end in a Stamp.
+	stamps bool
+	// markers counts the entries in markerMap.
+	markers uint32
+	// owned holds the maps and programs that are not the object's own.
+	owned []io.Closer
+}
+
+// hook is a wrapper and the places where it runs.
+type hook struct {
+	program *Program
+	wrapper *ebpf.Program
+	// event is nil for the kinds of program that have none.
+	event *Event
+	sites []probe.Site
+}
+
+// Load creates the object's maps and has the kernel verify its programs. On
+// failure nothing is left.
+func (p *Plan) Load(options Options) (*Loaded, error) {
+	if err := p.Check(); err != nil {
+		return nil, err
+	}
+	if options.Types == nil {
+		options.Types = btf.NewCache()
+	}
+	l := &Loaded{Plan: p, options: options, carriers: map[*Event]*ebpf.Map{}}
+	for _, step := range []func() error{l.loadMaps, l.applySettings, l.loadEvents, l.loadHooks} {
+		if err := step(); err != nil {
+			return nil, errors.Join(err, l.Close())
+		}
+	}
+	return l, nil
+}
+
+// Check reports, sooner and more plainly than loading would, what this kernel
+// or this process's privileges lack.
+func (p *Plan) Check() error {
+	for _, event := range p.Events {
+		if len(event.Sites) > 0 {
+			if err := event.Sites[0].Supported(); err != nil {
+				return p.fail(StageProbe, event.Program, err, "")
+			}
+		}
+	}
+	if err := CheckPrivilege(); err != nil {
+		return p.own(err)
+	}
+	for _, event := range p.Events {
+		if event.unreadable != nil {
+			return p.fail(StageProbe, event.Program, event.unreadable, "")
+		}
+	}
+	return nil
+}
+
+func (l *Loaded) loadMaps() (err error) {
+	spec := &ebpf.CollectionSpec{Maps: map[string]*ebpf.MapSpec{}, Variables: l.spec.Variables, Types: l.spec.Types, ByteOrder: l.spec.ByteOrder}
+	for name, m := range l.spec.Maps {
+		m = m.Copy()
+		switch {
+		case m.Type == ebpf.ProgramArray:
+			m.Contents = nil // see applySettings
+		case m.Type == ebpf.PerfEventArray:
+			m.MaxEntries = 0 // one for each CPU here, whatever machine compiled it
+		}
+		spec.Maps[name] = m
+	}
+	if l.maps, err = ebpf.NewCollectionWithOptions(spec, ebpf.CollectionOptions{Cache: l.options.Types}); err != nil {
+		return l.loadError(nil, err, nil)
+	}
+	// Records of both forms in one ring could not be told apart.
+	l.stamps = l.hasRings() && !slices.ContainsFunc(l.Programs, func(p *Program) bool {
+		return calls(p.spec.Instructions, asm.FnRingbufReserveDynptr) ||
+			calls(p.spec.Instructions, asm.FnRingbufOutput) && features.HaveProgramHelper(ebpf.Kprobe, asm.FnRingbufReserveDynptr) != nil
+	})
+	l.counters, err = l.newMap("gperf_counters", ebpf.Array, periodCounters+8*len(l.Events), 1)
+	return err
+}
+
+func (p *Plan) hasRings() bool {
+	return slices.ContainsFunc(p.Outputs, func(o Output) bool { return o.Ring })
+}
+
+func (l *Loaded) newMap(name string, kind ebpf.MapType, valueSize, entries int) (*ebpf.Map, error) {
+	m, err := ebpf.NewMap(&ebpf.MapSpec{Name: name, Type: kind, KeySize: 4, ValueSize: uint32(valueSize), MaxEntries: uint32(entries)})
+	if err != nil {
+		return nil, l.loadError(nil, err, nil)
+	}
+	l.owned = append(l.owned, m)
+	return m, nil
+}
+
+// applySettings fills arrays, and loads the programs that program arrays hold.
+// A tail call's result goes to the caller's wrapper, so these need none.
+func (l *Loaded) applySettings() error {
+	targets := map[*Program]*ebpf.Program{}
+	for _, program := range l.Programs {
+		if program.Detached || slices.ContainsFunc(l.tailCalls(), func(s setting) bool { return s.program == program }) {
+			var err error
+			if targets[program], err = l.loadProgram(program, nil, withFunctionTypes(program.spec.Instructions)); err != nil {
+				return err
+			}
+		}
+	}
+	numbers := slices.DeleteFunc(slices.Clone(l.settings), func(s setting) bool { return s.program != nil })
+	for _, set := range slices.Concat(numbers, l.tailCalls()) {
+		var value any = set.number
+		if set.program != nil {
+			value = targets[set.program]
+		}
+		for _, run := range set.indices {
+			for index := run.First; index <= run.Last; index++ {
+				if err := l.Map(set.mapName).Put(index, value); err != nil {
+					return l.fail(StageLoad, nil, err, "setting %s[%d]", set.mapName, index)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// Map returns one of the object's maps, or nil. It belongs to l.
+func (l *Loaded) Map(name string) *ebpf.Map { return l.maps.Maps[name] }
+
+// loadProgram loads body, with the wrapper in front if there is one.
+func (l *Loaded) loadProgram(program *Program, wrapper *code, body asm.Instructions) (*ebpf.Program, error) {
+	for i := range body {
+		if name := body[i].Reference(); body[i].IsLoadFromMap() && l.Map(name) != nil {
+			if err := body[i].AssociateMap(l.Map(name)); err != nil {
+				return nil, l.loadError(program, err, nil)
+			}
+			body[i] = body[i].WithReference("")
+		}
+	}
+	if l.stamps {
+		body = withStamps(body, l.counters.FD())
+	}
+	if wrapper != nil {
+		body = slices.Concat(wrapper.function(program.Name+"_entry"), body)
+	}
+	spec := &ebpf.ProgramSpec{Name: program.Name, Instructions: body, License: program.spec.License}
+	if spec.Type, spec.AttachType = program.Kind.programType(); spec.Type == ebpf.Tracing {
+		spec.AttachTo = program.Target
+		if function := l.functions[program]; function != "" {
+			spec.AttachTo = function
+		}
+	}
+	return l.load(program, spec)
+}
+
+func (l *Loaded) load(program *Program, spec *ebpf.ProgramSpec) (*ebpf.Program, error) {
+	// Only a collection takes the cache of BTF.
+	collection, err := ebpf.NewCollectionWithOptions(&ebpf.CollectionSpec{Programs: map[string]*ebpf.ProgramSpec{spec.Name: spec}},
+		ebpf.CollectionOptions{Cache: l.options.Types})
+	if err != nil {
+		return nil, l.loadError(program, err, spec.Instructions)
+	}
+	loaded := collection.Programs[spec.Name]
+	l.owned = append(l.owned, loaded)
+	return loaded, nil
+}
+
+// variants groups an event's sites by the code that they need.
+func variants(event *Event) [][]probe.Site {
+	var groups [][]probe.Site
+	for _, site := range event.Sites {
+		i := slices.IndexFunc(groups, func(group []probe.Site) bool {
+			return reflect.DeepEqual(group[0].Fetches, site.Fetches) && (site.Path == "" || !site.Return)
+		})
+		if i < 0 {
+			i, groups = len(groups), append(groups, nil)
+		}
+		groups[i] = append(groups[i], site)
+	}
+	if groups == nil {
+		return [][]probe.Site{nil}
+	}
+	return groups
+}
+
+func (l *Loaded) loadEvents() error {
+	for i, event := range l.Events {
+		groups := variants(event)
+		carrier, err := l.newMap("gperf_carrier", ebpf.PerfEventArray, 4, 0)
+		if err != nil {
+			return err
+		}
+		// A program array holds programs of one type only.
+		emitters, err := l.newMap("gperf_emitters", ebpf.ProgramArray, 4, len(groups))
+		if err != nil {
+			return err
+		}
+		l.carriers[event] = carrier
+		for slot, sites := range groups {
+			emitter, err := l.loadEmitter(event, sites)
+			if err != nil {
+				return err
+			}
+			if err := emitters.Put(uint32(slot), emitter); err != nil {
+				return l.loadError(event.Program, err, nil)
+			}
+			wrapper := eventWrapper{
+				event: event, gate: l.options.Gate, counters: l.counters.FD(), emitters: emitters.FD(), slot: slot,
+				periodCounter: periodCounters + 8*i, hasRings: l.hasRings(),
+			}
+			if err := l.loadWrapper(wrapper, sites); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (l *Loaded) loadEmitter(event *Event, sites []probe.Site) (*ebpf.Program, error) {
+	var emitter *code
+	if carrier := l.carriers[event].FD(); len(sites) > 0 {
+		emitter = probeEmitter(event, sites[0], carrier)
+	} else {
+		record, err := newTracepointRecord(event)
+		if err != nil {
+			return nil, l.fail(StageProbe, event.Program, err, "")
+		}
+		var buffer int
+		if !record.onStack() {
+			created, err := l.newMap("gperf_record", ebpf.PerCPUArray, maxTracepointRecord, 1)
+			if err != nil {
+				return nil, err
+			}
+			buffer = created.FD()
+		}
+		emitter = tracepointEmitter(event, record, carrier, buffer)
+	}
+	name := event.Program.Name + "_record"
+	spec := &ebpf.ProgramSpec{Name: name, Instructions: emitter.function(name), License: emitterLicense}
+	spec.Type, _ = event.Program.Kind.programType()
+	return l.load(event.Program, spec)
+}
+
+func (l *Loaded) loadWrapper(wrapper eventWrapper, sites []probe.Site) error {
+	program := wrapper.event.Program
+	body := asFunction(program)
+	var fetches []probe.Fetch
+	if len(sites) > 0 {
+		fetches = sites[0].Fetches
+	}
+	if table := l.spec.Maps[markerMap]; program.Probe.Provider != "" && table != nil {
+		if err := l.Map(markerMap).Put(l.markers, encodeMarker(table.Value, sites[0])); err != nil {
+			return l.fail(StageLoad, program, err, "describing the marker's arguments")
+		}
+		redirect(body, asm.FnGetAttachCookie, asm.Mov.Imm(asm.R0, int32(l.markers)))
+		l.markers++
+	}
+	loaded, err := l.loadProgram(program, wrapper.code(fetches), body)
+	l.hooks = append(l.hooks, &hook{program: program, wrapper: loaded, event: wrapper.event, sites: sites})
+	return err
+}
+
+// loadHooks loads the programs that have no event.
+func (l *Loaded) loadHooks() error {
+	for _, program := range l.Programs {
+		if program.Detached || program.Kind == Probe || program.Kind == Tracepoint || program.Kind == Sampler {
+			continue
+		}
+		loaded, err := l.loadProgram(program, hookWrapper(program, l.options.Gate), asFunction(program))
+		if err != nil {
+			return err
+		}
+		l.hooks = append(l.hooks, &hook{program: program, wrapper: loaded})
+	}
+	return nil
+}

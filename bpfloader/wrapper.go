@@ -1,0 +1,140 @@
+package bpfloader
+
+import (
+	"slices"
+	"syscall"
+
+	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/btf"
+
+	"gperf/probe"
+)
+
+// A wrapper is the program that the kernel calls. It checks the task, fetches
+// the arguments, and calls the object's program as a function.
+
+// Gate returns instructions that fall through if the current task is one that
+// programs are to act for, and otherwise jump to the label skip. They may
+// overwrite R0 to R5.
+type Gate func(skip string) asm.Instructions
+
+// Offsets in the array of counters that an object's wrappers share. One for
+// each event's period follows them.
+const (
+	fallbackCounter = 8 * iota
+	ringLossCounter
+	periodCounters
+)
+
+// enter starts a wrapper, which goes to skip for other tasks.
+func (c *code) enter(gate Gate, skip string) {
+	c.add(asm.Mov.Reg(contextRegister, asm.R1))
+	if gate != nil {
+		c.add(gate(skip)...)
+	}
+}
+
+// call calls a program and leaves its verdict, of whatever width, in R0.
+func (c *code) call(program *Program) {
+	c.add(asm.Mov.Reg(asm.R1, contextRegister), asm.Call.Label(program.Name))
+	if function := btf.FuncMetadata(&program.spec.Instructions[0]); function != nil {
+		if prototype, _ := function.Type.(*btf.FuncProto); prototype != nil {
+			switch size, _ := btf.Sizeof(prototype.Return); size {
+			case 0:
+				c.add(asm.Mov.Imm(asm.R0, 0))
+				return
+			case 8:
+				return
+			}
+		}
+	}
+	c.extract(asm.R0, 0, 32, true)
+}
+
+// eventWrapper holds what the wrapper of one event refers to.
+type eventWrapper struct {
+	event *Event
+	gate  Gate
+	// counters and emitters are maps. The wrapper's emitter is in the given slot.
+	counters, emitters, slot int
+	// periodCounter is an offset in counters.
+	periodCounter int
+	hasRings      bool
+}
+
+func (w eventWrapper) code(fetches []probe.Fetch) *code {
+	c := &code{}
+	done, fellBack, keep := c.label(), c.label(), c.label()
+	c.enter(w.gate, done)
+	if w.event.Program.Kind == Probe && w.event.Program.Probe.Provider == "" {
+		c.prologue(fetches)
+	}
+	c.call(w.event.Program)
+	c.add(asm.JEq.Imm(asm.R0, 0, done))
+	if w.hasRings { // what bpf_ringbuf_output returns for a full ring
+		c.add(asm.JEq.Imm(asm.R0, -int32(syscall.EAGAIN), fellBack))
+	}
+	c.add(asm.JNE.Imm(asm.R0, -int32(syscall.ENOSPC), keep))
+	c.mark(fellBack)
+	c.increment(w.counters, fallbackCounter)
+	c.mark(keep)
+	if w.event.Period > 1 {
+		c.increment(w.counters, w.periodCounter)
+		c.add(asm.Add.Imm(asm.R2, 1), asm.Mov.Imm32(asm.R1, int32(w.event.Period)), asm.Mod.Reg(asm.R2, asm.R1), asm.JNE.Imm(asm.R2, 0, done))
+	}
+	c.add(asm.Mov.Reg(asm.R1, contextRegister), asm.LoadMapPtr(asm.R2, w.emitters), asm.Mov.Imm(asm.R3, int32(w.slot)), asm.FnTailCall.Call())
+	// 1 lets the event through to every other tracer.
+	c.mark(done)
+	c.exit(1)
+	return c
+}
+
+// hookWrapper wraps a program of a kind whose result means nothing.
+func hookWrapper(program *Program, gate Gate) *code {
+	c := &code{}
+	done := c.label()
+	c.enter(gate, done)
+	c.add(asm.Mov.Reg(asm.R1, contextRegister), asm.Call.Label(program.Name))
+	c.mark(done)
+	c.exit(0)
+	return c
+}
+
+// asFunction returns a copy of a program's instructions that a wrapper can
+// call: a static function, which the verifier checks with the wrapper's arguments.
+func asFunction(program *Program) asm.Instructions {
+	body := withFunctionTypes(program.spec.Instructions)
+	function := *btf.FuncMetadata(&body[0])
+	function.Linkage = btf.StaticFunc
+	body[0] = btf.WithFuncMetadata(body[0], &function)
+	return body
+}
+
+// withFunctionTypes returns a copy in which every function has a type, as
+// those of an object built without -g do not.
+func withFunctionTypes(instructions asm.Instructions) asm.Instructions {
+	body := slices.Clone(instructions)
+	for i := range body {
+		if name := body[i].Symbol(); name != "" && btf.FuncMetadata(&body[i]) == nil {
+			body[i] = declare(body[i], name)
+		}
+	}
+	return body
+}
+
+// redirect turns every call of a helper into an instruction of the same size,
+// so that no jump moves. It reports whether there was any.
+func redirect(body asm.Instructions, helper asm.BuiltinFunc, to asm.Instruction) (found bool) {
+	for i, old := range body {
+		if old.IsBuiltinCall() && old.Constant == int64(helper) {
+			body[i], found = replace(old, to), true
+		}
+	}
+	return found
+}
+
+func calls(body asm.Instructions, helpers ...asm.BuiltinFunc) bool {
+	return slices.ContainsFunc(body, func(i asm.Instruction) bool {
+		return i.IsBuiltinCall() && slices.Contains(helpers, asm.BuiltinFunc(i.Constant))
+	})
+}
