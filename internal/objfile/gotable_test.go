@@ -4,6 +4,7 @@ import (
 	"os"
 	"reflect"
 	"runtime"
+	"slices"
 	"testing"
 )
 
@@ -56,4 +57,33 @@ func TestGoTableAgreesWithRuntime(t *testing.T) {
 	if size, _ := table.Func(start).FrameSize(start + 40); size == 0 {
 		t.Error("no frame after the prologue")
 	}
+}
+
+// FuzzGoTable writes over a piece of this binary's table, which is too large
+// to be mutated whole.
+func FuzzGoTable(f *testing.F) {
+	self := openSelf(f)
+	section := self.Section(".gopclntab")
+	if section == nil {
+		f.Skip("the linker has merged the table into another section")
+	}
+	table, whole := slices.Clone(section.Data()), self.GoTable()
+	first := len(table) - len(whole.funcs)
+	for _, at := range []int{8, 32, len(table) - len(whole.pcValues) + 1, first, first + int(whole.u32(whole.funcs, 4))} {
+		f.Add(uint32(at), []byte{0xff, 0x80, 0, 1})
+	}
+	f.Fuzz(func(t *testing.T, at uint32, patch []byte) {
+		damaged := table[int(at)%len(table):]
+		defer copy(damaged, slices.Clone(damaged[:min(len(patch), len(damaged))]))
+		copy(damaged, patch)
+		parsed := self.newGoTable(table, section.Addr)
+		for addr := whole.text; parsed != nil && addr < whole.text+8192; addr += 37 {
+			if fn := parsed.Func(addr); fn != nil {
+				fn.FrameSize(addr)
+				if frames := fn.AppendFrames(nil, addr); len(frames) > MaxInlineDepth+1 {
+					t.Fatalf("%d frames", len(frames))
+				}
+			}
+		}
+	})
 }

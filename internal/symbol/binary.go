@@ -47,6 +47,9 @@ type Binary struct {
 // load finds the binary's names on this machine.
 func (b *Binary) load() source {
 	b.loadOnce.Do(func() {
+		if stored := b.storedNames(); stored != nil && stored.final {
+			return
+		}
 		switch b.Ref.Kind {
 		case File:
 			b.source, b.problem = b.loadFile()

@@ -50,11 +50,9 @@ func (b *Binary) export(offsets []uint64) *storedBinary {
 			stored.offsets, stored.symbols = append(stored.offsets, offset), append(stored.symbols, symbol)
 		}
 	}
-	object, _ := b.Object()
-	b.hold.mu.Lock()
-	defer b.hold.mu.Unlock()
-	if b.hold.overwritten() && object == b.hold.file.elf {
-		return &storedBinary{problem: "the file was overwritten while it was being recorded"}
+	// What was just read may be a mix of two files.
+	if object, _ := b.Object(); b.hold.overwritten() && (b.Ref.BuildID == "" || object == b.hold.object()) {
+		return &storedBinary{problem: errOverwritten.Error(), final: b.Ref.BuildID == ""}
 	}
 	return stored
 }
@@ -119,6 +117,7 @@ func (e *encoder) binary(ref Ref, b *storedBinary) {
 	e.numbers(ref.numbers()...)
 	e.text(string(b.buildID))
 	e.text(b.problem)
+	e.numbers(flag(b.final))
 
 	e.numbers(uint64(len(b.offsets)))
 	previous := uint64(0)

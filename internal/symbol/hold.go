@@ -1,6 +1,7 @@
 package symbol
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"strconv"
@@ -14,6 +15,7 @@ import (
 type hold struct {
 	mu    sync.Mutex
 	file  *openFile
+	id    []byte        // of file, when it was opened
 	debug *objfile.File // from the process's own file system
 	// For JIT code: the process's /tmp if it is not ours, and the name of its
 	// map, which has the PID that the process knows itself by.
@@ -57,9 +59,9 @@ func (b *Binary) holdFile(proc, mapping string) {
 		h.file = f
 		s.files.release(f)
 		if f.elf != nil {
-			f.elf.Path = path
+			f.elf.Path, h.id = path, f.elf.BuildID()
 			if here, err := os.Stat(path); (err != nil || !os.SameFile(here, f.info)) && !s.selfContained(f.elf) {
-				h.debug = s.debugFileUnder(proc+"/root", f.elf, string(f.elf.BuildID()), path)
+				h.debug = s.debugFileUnder(proc+"/root", f.elf, string(h.id), path)
 			}
 		}
 		return
@@ -116,12 +118,12 @@ func innermostPID(status string, outer int32) int32 {
 	return outer
 }
 
-// heldObject returns what Hold found, if it is still as it was.
+// heldObject returns what Hold found, unless it had to be let go.
 func (b *Binary) heldObject() (object, debug *objfile.File) {
 	h := &b.hold
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.file == nil || !b.store.files.claim(h.file) || h.overwritten() {
+	if h.file == nil || !b.store.files.claim(h.file) {
 		return nil, nil
 	}
 	return h.file.elf, h.debug
@@ -129,7 +131,25 @@ func (b *Binary) heldObject() (object, debug *objfile.File) {
 
 // overwritten reports whether the held binary was written over in place, as
 // cp does, which no descriptor protects against.
-func (h *hold) overwritten() bool { return h.file != nil && h.file.elf != nil && h.file.changed() }
+func (h *hold) overwritten() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.file == nil || h.file.elf == nil {
+		return false
+	}
+	now, err := h.file.file.Stat()
+	if err != nil || now.Size() == h.file.info.Size() && now.ModTime().Equal(h.file.info.ModTime()) {
+		return false
+	}
+	again, err := objfile.New("", h.file.file, now.Size())
+	return err != nil || now.Size() != h.file.info.Size() || h.id == nil || !bytes.Equal(again.BuildID(), h.id)
+}
+
+func (h *hold) object() *objfile.File {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.file.elf
+}
 
 // openJITFile returns the perf map or jitdump that is held or at path, or nil.
 // The caller closes it.

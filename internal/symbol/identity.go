@@ -12,6 +12,7 @@ import (
 
 var (
 	errReplacedMeanwhile = errors.New("the file was replaced while it was being recorded")
+	errOverwritten       = errors.New("the file was overwritten while it was being recorded")
 	errChanged           = errors.New("no build ID was recorded, and the file here is another one or has changed since")
 	errOtherMachine      = errors.New("no build ID was recorded, and the recording comes from another machine")
 )
@@ -80,7 +81,7 @@ func (b *Binary) sameInode(here inode) bool {
 
 func (b *Binary) verifyWithoutID(f *openFile) error {
 	s, ref := b.store, b.Ref
-	if recorded := s.options.Recorded; !recorded.IsZero() && f.info.ModTime().After(recorded) {
+	if s.writtenSince(f) {
 		return errChanged
 	}
 	otherHost := s.features.Hostname != "" && s.features.Hostname != s.running().hostname
@@ -101,6 +102,10 @@ func (b *Binary) verifyWithoutID(f *openFile) error {
 		return errChanged
 	}
 	return nil
+}
+
+func (s *Store) writtenSince(f *openFile) bool {
+	return !s.options.Recorded.IsZero() && f.info.ModTime().After(s.options.Recorded)
 }
 
 // hasCodeAt reports whether a loader would map just that part of f as code.

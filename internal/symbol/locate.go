@@ -26,6 +26,11 @@ func (b *Binary) loadFile() (source, string) {
 	}
 	id := b.recordedID()
 	object, debug := b.heldObject()
+	if b.hold.overwritten() {
+		if object, debug = nil, nil; b.Ref.BuildID == "" {
+			return nil, errOverwritten.Error()
+		}
+	}
 	var err error
 	if object == nil {
 		object, err = b.openRecorded(id)
@@ -87,7 +92,7 @@ func (b *Binary) openRecorded(id string) (*objfile.File, error) {
 		f, why := s.files.open(candidate)
 		if why == nil {
 			if why = b.verify(f, id, i == 1); why == nil {
-				return f.elf, nil
+				return s.preferCached(f, id), nil
 			}
 			s.files.close(f)
 		}
@@ -96,6 +101,20 @@ func (b *Binary) openRecorded(id string) (*objfile.File, error) {
 		}
 	}
 	return nil, err
+}
+
+// preferCached returns perf's copy of a file that was written after the
+// recording. GNU ld leaves symbol names out of the build ID, so without debug
+// information a rebuild that only renames a function keeps the ID.
+func (s *Store) preferCached(f *openFile, id string) *objfile.File {
+	if id == "" || !s.writtenSince(f) || f.elf.Section(".debug_info") != nil {
+		return f.elf
+	}
+	if cached := s.openIf(debugFileWithID(id), s.cached(id, "elf")); cached != nil {
+		s.files.close(f)
+		return cached
+	}
+	return f.elf
 }
 
 // under places an untrusted path below root, which may be empty.

@@ -18,6 +18,8 @@ const (
 type storedBinary struct {
 	buildID []byte
 	problem string
+	// final means that no file can be trusted to add to these names.
+	final   bool
 	offsets []uint64 // sorted
 	symbols []Symbol
 	jit     jitTable
@@ -60,7 +62,7 @@ func decodeStored(section []byte) map[Ref]*storedBinary {
 		if id := d.text(); id != "" {
 			b.buildID = []byte(id[:min(len(id), 64)])
 		}
-		b.problem = d.text()
+		b.problem, b.final = d.text(), d.ULEB() != 0
 		d.symbols(b)
 		d.jit(&b.jit)
 		binaries[ref] = b
