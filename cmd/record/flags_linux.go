@@ -22,6 +22,7 @@ type flags struct {
 	options recorder.Options
 	events  []eventArgument
 	verbose int
+	offCPU  bool
 }
 
 // eventArgument is one -e, with the --filter flags that followed it.
@@ -55,6 +56,7 @@ func (f *flags) registerEvents(set *pflag.FlagSet) {
 		return nil
 	})
 	set.Bool("exclude-perf", false, "leave out gperf's own hits of tracepoints, as it always does")
+	set.BoolVar(&f.offCPU, "off-cpu", false, "also record the time that threads spend blocked, as the event offcpu-time")
 	set.BoolVar(&f.options.Capture.SwitchEvents, "switch-events", false, "record each context switch")
 }
 

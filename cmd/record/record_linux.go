@@ -9,6 +9,7 @@ import (
 
 	"gperf/internal/cli"
 	"gperf/internal/event"
+	"gperf/internal/offcpu"
 	"gperf/internal/recorder"
 )
 
@@ -57,6 +58,10 @@ func (f *flags) run(cmd *cobra.Command) error {
 	}
 	if err := f.check(); err != nil {
 		return cli.Usagef("%w", err)
+	}
+	if f.offCPU {
+		waits := offcpu.New(config.Sampling.CallGraph)
+		config.Extensions, options.Stages = append(config.Extensions, waits.Extension()), append(options.Stages, waits)
 	}
 	status, err := recorder.Run(*options)
 	if err == nil && status != 0 {
