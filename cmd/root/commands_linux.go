@@ -5,8 +5,9 @@ import (
 
 	"gperf/cmd/list"
 	"gperf/cmd/record"
+	"gperf/cmd/trace"
 )
 
 func linuxCommands() []*cobra.Command {
-	return []*cobra.Command{list.Command(), record.Command()}
+	return []*cobra.Command{list.Command(), record.Command(), trace.Command()}
 }
