@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -66,19 +67,29 @@ func findVmlinux() string {
 	return ""
 }
 
-func (r *Resolver) kernelSites(spec *Spec) ([]Site, error) {
+// kernelSymbols returns the functions of the probe's module, or else all, and
+// what messages call them.
+func (r *Resolver) kernelSymbols(spec *Spec) (table symbols, where string, err error) {
 	running, err := r.openKernel(spec)
+	if err != nil {
+		return nil, "", err
+	}
+	if spec.Module == "" {
+		return running.symbols, "the kernel", nil
+	}
+	module := strings.ReplaceAll(strings.TrimSuffix(filepath.Base(spec.Module), ".ko"), "-", "_")
+	if table = running.symbols.filter(func(s symbol) bool { return s.module == module }); len(table) == 0 {
+		return nil, "", spec.fail(ErrNoModule, "%s", spec.Module)
+	}
+	return table, "module " + module, nil
+}
+
+func (r *Resolver) kernelSites(spec *Spec) ([]Site, error) {
+	table, where, err := r.kernelSymbols(spec)
 	if err != nil {
 		return nil, err
 	}
-	table, where := running.symbols, "the kernel"
-	if spec.Module != "" {
-		module := strings.ReplaceAll(spec.Module, "-", "_")
-		table, where = table.filter(func(s symbol) bool { return s.module == module }), "module "+module
-		if len(table) == 0 {
-			return nil, spec.fail(ErrNoModule, "%s", spec.Module)
-		}
-	}
+	running := r.kernel
 	if address, given := spec.address(); given {
 		function, found := table.holding(address)
 		if !found || function.address == 0 {

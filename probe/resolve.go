@@ -124,26 +124,19 @@ func (r *Resolver) Resolve(spec Spec) (sites []Site, err error) {
 	return sites, r.checkMissing(&spec, sites)
 }
 
-// Functions lists, sorted, the functions that can be probed in a program or
-// library, or in the kernel if exec is empty.
-func (r *Resolver) Functions(exec string) (names []string, err error) {
-	spec := Spec{Text: exec, Exec: exec}
+// Functions lists, sorted, the symbols that fit the pattern in spec.Function,
+// in spec.Exec or spec.Module or else the whole kernel.
+func (r *Resolver) Functions(spec Spec) (names []string, err error) {
 	defer spec.survive(&err)
 	var table symbols
-	if exec == "" {
-		running, err := r.openKernel(&spec)
-		if err != nil {
-			return nil, err
-		}
-		table = running.symbols
-	} else {
-		file, err := r.openProgram(&spec)
-		if err != nil {
-			return nil, err
-		}
+	if spec.Exec == "" {
+		table, _, err = r.kernelSymbols(&spec)
+	} else if file, failure := r.openProgram(&spec); failure == nil {
 		table = file.symbols
+	} else {
+		err = failure
 	}
-	return slices.Compact(slices.Sorted(table.names)), nil
+	return slices.Compact(slices.Sorted(table.fitting(spec.Function).names)), err
 }
 
 // survive turns a panic of the ELF and DWARF libraries, which trust their

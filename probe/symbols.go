@@ -85,6 +85,12 @@ func matches(wanted, name string) bool {
 	return fits
 }
 
+func (t symbols) fitting(pattern string) symbols {
+	return t.filter(func(s symbol) bool {
+		return (matches(pattern, s.name) || matches(pattern, sourceName(s.name))) && !notAFunction.MatchString(s.name)
+	})
+}
+
 // find returns the functions that the probe names, one for each address. The
 // name as written wins; then come patterns and mangled names, the system call
 // of that name, and a copy that the compiler renamed.
@@ -92,9 +98,7 @@ func (t symbols) find(spec *Spec) (symbols, error) {
 	wanted := spec.Function
 	found := t.named(wanted)
 	if len(found) == 0 {
-		found = t.filter(func(s symbol) bool {
-			return (matches(wanted, s.name) || matches(wanted, sourceName(s.name))) && !notAFunction.MatchString(s.name)
-		})
+		found = t.fitting(wanted)
 	}
 	if len(found) == 0 && spec.Exec == "" {
 		call := host.syscallPrefix + strings.TrimPrefix(wanted, "sys_")

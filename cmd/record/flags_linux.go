@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"gperf/format"
+	"gperf/internal/bpfevent"
 	"gperf/internal/capture"
 	"gperf/internal/cli"
 	"gperf/internal/event"
@@ -22,6 +23,8 @@ type flags struct {
 	options recorder.Options
 	events  []eventArgument
 	verbose int
+	bpf     bpfevent.Options
+	dryRun  bool
 	offCPU  bool
 }
 
@@ -55,6 +58,8 @@ func (f *flags) registerEvents(set *pflag.FlagSet) {
 		last.filters = append(last.filters, filter)
 		return nil
 	})
+	f.bpf.AddFlags(set)
+	set.BoolVar(&f.dryRun, "dry-run", false, "print the events, probe sites and maps, and record nothing")
 	set.Bool("exclude-perf", false, "leave out gperf's own hits of tracepoints, as it always does")
 	set.BoolVar(&f.offCPU, "off-cpu", false, "also record the time that threads spend blocked, as the event offcpu-time")
 	set.BoolVar(&f.options.Capture.SwitchEvents, "switch-events", false, "record each context switch")

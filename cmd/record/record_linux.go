@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gperf/internal/bpfevent"
 	"gperf/internal/cli"
 	"gperf/internal/event"
 	"gperf/internal/offcpu"
@@ -56,6 +57,18 @@ func (f *flags) run(cmd *cobra.Command) error {
 	} else if config.Events, err = machine.Resolve(specs); err != nil {
 		return err
 	}
+	if f.bpf.Verbose = f.verbose > 0; !options.Quiet {
+		f.bpf.Warnings = cmd.ErrOrStderr()
+	}
+	sources, err := bpfevent.New(specs, f.bpf)
+	if err != nil {
+		return err
+	}
+	if f.dryRun {
+		sources.Describe(cmd.OutOrStdout(), config.Events)
+		return nil
+	}
+	config.Extensions = append(config.Extensions, sources.Extension())
 	if err := f.check(); err != nil {
 		return cli.Usagef("%w", err)
 	}

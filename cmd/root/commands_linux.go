@@ -4,10 +4,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"gperf/cmd/list"
+	"gperf/cmd/probe"
 	"gperf/cmd/record"
 	"gperf/cmd/trace"
 )
 
 func linuxCommands() []*cobra.Command {
-	return []*cobra.Command{list.Command(), record.Command(), trace.Command()}
+	return []*cobra.Command{list.Command(), probe.Command(), record.Command(), trace.Command()}
 }

@@ -15,6 +15,8 @@ import (
 	"strings"
 )
 
+//go:generate ../../examples/build.sh
+
 //go:embed include
 var headers embed.FS
 

@@ -197,8 +197,9 @@ func (s *Sources) explain(err error) error {
 	return err
 }
 
-// Describe prints the plan: programs, their sites and events, and maps.
-func (s *Sources) Describe(w io.Writer) {
+// Describe prints the plan: the kernel's own events, which are given, and the
+// programs with their sites, events and maps.
+func (s *Sources) Describe(w io.Writer, builtin []*event.Event) {
 	line := func(depth int, format string, args ...any) {
 		fmt.Fprintf(w, "%s%s\n", strings.Repeat("  ", depth), text.Safe(fmt.Sprintf(format, args...)))
 	}
@@ -213,6 +214,9 @@ func (s *Sources) Describe(w io.Writer) {
 			}
 			line(depth, "site %s", where)
 		}
+	}
+	for _, e := range builtin {
+		line(0, "event %s", e.Name)
 	}
 	for _, o := range s.objects {
 		line(0, "object %s", o.Name)
