@@ -26,6 +26,7 @@ const (
 	fieldAddr
 	fieldDataSource
 	fieldWeight
+	fieldLatency
 	fieldIP
 	fieldSymbol
 	fieldOffset
@@ -60,6 +61,7 @@ var fieldTable = [...]fieldInfo{
 	{"addr", format.SampleAddr, "-d"},
 	{"data_src", format.SampleDataSrc, "-d"},
 	{"weight", format.SampleWeight | format.SampleWeightStruct, "-W"},
+	{"ins_lat", format.SampleWeightStruct, "-W"},
 	{name: "ip"},
 	{name: "sym"},
 	{name: "symoff"},
@@ -169,7 +171,7 @@ func (f *Fields) of(event *format.Event, extra fieldSet) fieldSet {
 	case class == classTracepoint:
 		set |= fieldTrace
 	case class == classRaw:
-		set |= fieldPeriod | frameFields | fieldAddr | fieldDataSource | fieldWeight | fieldPhysAddr
+		set |= fieldPeriod | frameFields | fieldAddr | fieldDataSource | fieldWeight | fieldLatency | fieldPhysAddr
 	default:
 		set |= fieldPeriod | frameFields | fieldBPFOutput
 	}

@@ -98,6 +98,9 @@ func (w *worker) appendMemoryJSON(dst []byte, fields fieldSet) []byte {
 	if fields.has(fieldWeight) {
 		dst = appendNumber(dst, "weight", weight(s))
 	}
+	if fields.has(fieldLatency) {
+		dst = appendNumber(dst, "ins_lat", instructionLatency(s))
+	}
 	return dst
 }
 

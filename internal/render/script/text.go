@@ -120,10 +120,13 @@ func (w *worker) appendSample(dst []byte, style *style) []byte {
 		dst = appendPadded(dst, s.Addr, 16, 16, ' ')
 	}
 	if fields.has(fieldDataSource) {
-		dst = append(appendPadded(dst, s.DataSrc, 16, 16, ' '), ' ')
+		dst = appendDataSource(append(appendPadded(dst, s.DataSrc, 16, 16, ' '), ' '), s.DataSrc)
 	}
 	if fields.has(fieldWeight) {
 		dst = appendPadded(dst, weight(s), 10, 16, ' ')
+	}
+	if fields.has(fieldLatency) {
+		dst = appendPadded(dst, instructionLatency(s), 10, 16, ' ')
 	}
 	if fields.has(fieldIP) && w.showsStack() {
 		var truncated bool
@@ -161,6 +164,8 @@ func weight(s *format.Sample) uint64 {
 	}
 	return s.Weight
 }
+
+func instructionLatency(s *format.Sample) uint64 { return s.Weight >> 32 & 0xffff }
 
 // appendBranches appends FROM/TO/prediction/transaction/abort/cycles for each branch.
 func appendBranches(dst []byte, branches []format.Branch) []byte {

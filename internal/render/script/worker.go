@@ -96,5 +96,5 @@ func (w *worker) appendStack(dst []byte, fields fieldSet) (_ []byte, truncated b
 	if w.MaxStack > 0 && len(frames) > w.MaxStack {
 		frames, truncated = frames[:w.MaxStack], false
 	}
-	return w.frames.appendStack(dst, frames, fields, w.sample.Event.Samples(format.SampleStackUser)), truncated
+	return w.frames.appendStack(dst, frames, fields, len(w.sample.Stack) > 0), truncated
 }

@@ -40,6 +40,7 @@ type row struct {
 	task, place int32
 	self, total uint64 // periods; total is self without Children
 	count       uint64 // of own samples
+	depth int32 // at which the place first appeared in a stack
 	last        int32  // the last sample counted, so that recursion counts once
 	// samples lists those behind total, if the row gets a call tree.
 	samples []int32
@@ -186,11 +187,11 @@ func (t *tally) addTask(task int32, samples, rowOf []int32) {
 	for _, i := range samples {
 		sample := t.stacks.Samples[i]
 		var r *row
-		for _, frame := range t.counted(i) {
+		for depth, frame := range t.counted(i) {
 			place := t.placeOf[frame]
 			if rowOf[place] < first {
 				rowOf[place] = int32(len(t.rows))
-				t.rows = append(t.rows, row{task: task, place: place, last: -1})
+				t.rows = append(t.rows, row{task: task, place: place, depth: int32(depth), last: -1})
 			}
 			if r = &t.rows[rowOf[place]]; r.last != i {
 				r.total, r.last = r.total+sample.Period, i
@@ -235,7 +236,7 @@ func (t *tally) cell(r *row, key sortKey) string {
 // compare puts the heaviest rows first, and a caller before a callee that has
 // the same total.
 func (t *tally) compare(a, b row) int {
-	order := cmp.Or(cmp.Compare(b.total, a.total), cmp.Compare(a.self, b.self))
+	order := cmp.Or(cmp.Compare(b.total, a.total), cmp.Compare(a.depth, b.depth))
 	for _, key := range t.options.Sort {
 		if order == 0 {
 			order = strings.Compare(t.cell(&a, key), t.cell(&b, key))
