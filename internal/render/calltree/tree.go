@@ -72,7 +72,7 @@ func (s *Stacks) Children(dst []Node, parent Node) []Node {
 		sorted = sorted && (i == 0 || paths[i-1].key <= p.key)
 	}
 	if !sorted {
-		slices.SortFunc(paths, func(a, b Path) int { return int(a.key) - int(b.key) })
+		sortPaths(paths, 12)
 	}
 	for len(paths) > 0 {
 		child, n := Node{Frame: paths[0].key >> 1}, 0
@@ -86,6 +86,31 @@ func (s *Stacks) Children(dst []Node, parent Node) []Node {
 		dst = append(dst, child)
 	}
 	return dst
+}
+
+// sortPaths sorts by key. Most paths share a few keys, so splitting three ways
+// settles them in a pass or two; the library's sort takes what is left after
+// that many splits, which bounds the worst case.
+func sortPaths(paths []Path, splits int) {
+	if len(paths) < 8 || splits == 0 {
+		slices.SortFunc(paths, func(a, b Path) int { return cmp.Compare(a.key, b.key) })
+		return
+	}
+	pivot, less, more := paths[len(paths)/2].key, 0, len(paths)
+	for i := 0; i < more; {
+		switch key := paths[i].key; {
+		case key < pivot:
+			paths[i], paths[less] = paths[less], paths[i]
+			i, less = i+1, less+1
+		case key > pivot:
+			more--
+			paths[i], paths[more] = paths[more], paths[i]
+		default:
+			i++
+		}
+	}
+	sortPaths(paths[:less], splits-1)
+	sortPaths(paths[more:], splits-1)
 }
 
 // Walk visits the nodes under root in preorder, siblings in the order of their

@@ -21,6 +21,10 @@ const (
 	// minWidth leaves out frames that nobody could see, which keeps the file
 	// small whatever the size of the recording.
 	minWidth = 0.4
+	// Frames under spireWidth rise at most spireRows above all others, or a few
+	// deep samples would fill the first screen with blank space.
+	spireWidth = 6
+	spireRows  = 3
 	// charWidth is that of an 11-pixel monospace font.
 	charWidth = 6.65
 )
@@ -82,12 +86,19 @@ func (d *drawing) legend(x *float64, name, color string) {
 }
 
 func (d *drawing) graph(boxes []box) {
-	rows := 0
+	rows, deepest := 0, 0
 	for _, b := range boxes {
-		rows = max(rows, b.depth+1)
+		if b.width >= spireWidth {
+			rows = max(rows, b.depth+1+spireRows)
+		}
+		deepest = max(deepest, b.depth)
 	}
+	rows = min(max(rows, spireRows), deepest+1)
 	d.height += 14 + rows*rowHeight
 	for _, b := range boxes {
+		if b.depth >= rows {
+			continue
+		}
 		y, gap := d.height-(b.depth+1)*rowHeight, min(1, b.width/4)
 		fmt.Fprintf(&d.body, `<g><title>%s (%s)</title><rect x="%.1f" y="%d" width="%.1f" height="%d" rx="2" fill="%s"/>`,
 			html.EscapeString(b.name), b.details, b.x, y, b.width-gap, rowHeight-1, b.color)

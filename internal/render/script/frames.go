@@ -3,7 +3,6 @@ package script
 import (
 	"fmt"
 	"path"
-	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -23,36 +22,44 @@ type frameKey struct {
 	offset uint64 // what the binary looks up
 	shown  uint64 // the address to print
 	fields fieldSet
-	// inStack gives a line for each inlined function, not a part of the
-	// sample's line.
-	inStack bool
-	// past shows a return address, which is one byte past offset.
-	past bool
 }
 
-const keyFields = frameFields | fieldSourceLine
+// Besides fields, a frameKey's set holds these.
+const (
+	// inStack gives a line for each inlined function, not a part of the
+	// sample's line.
+	inStack fieldSet = 1 << (len(fieldTable) + iota)
+	// pastCall shows a return address, which is one byte past the offset.
+	pastCall
+
+	keyFields = frameFields | fieldSourceLine
+)
 
 func leafKey(frame replay.Frame, fields fieldSet) frameKey {
-	return frameKey{binary: frame.Binary, offset: frame.Offset, shown: frame.Address, fields: fields & keyFields}
+	return frameKey{frame.Binary, frame.Offset, frame.Address, fields & keyFields}
 }
 
 // stackKey follows perf: in a stack, an address in a file shows as its offset
 // there, and a caller found by unwinding shows as the last byte of the call.
 func stackKey(frame *replay.Frame, fields fieldSet, unwound bool) frameKey {
-	key := frameKey{binary: frame.Binary, offset: frame.Offset, shown: frame.Address, fields: fields & keyFields, inStack: true}
-	key.past = frame.Return && (!unwound || frame.Mode != format.ModeUser)
-	if b := frame.Binary; b != nil && (b.Ref.Kind == symbol.File || b.Ref.Kind == symbol.VDSO) {
-		if key.shown = frame.Offset; key.past {
-			key.shown++
-		}
+	fields, shown, fileOffset := fields&keyFields|inStack, frame.Address, frame.Offset
+	if frame.Return && (!unwound || frame.Mode != format.ModeUser) {
+		fields, fileOffset = fields|pastCall, fileOffset+1
 	}
-	return key
+	if b := frame.Binary; b != nil && (b.Ref.Kind == symbol.File || b.Ref.Kind == symbol.VDSO) {
+		shown = fileOffset
+	}
+	return frameKey{frame.Binary, frame.Offset, shown, fields}
 }
 
+// cachedFrame fills three cache lines.
 type cachedFrame struct {
-	key    frameKey
-	text   []byte
-	symbol symbol.Symbol
+	key frameKey
+	// text is in room if it fits, which saves a cache miss.
+	text []byte
+	// symbol is kept only for a key without fields, which has no text.
+	symbol *symbol.Symbol
+	room   [128]byte
 }
 
 const (
@@ -93,28 +100,34 @@ func (c *frameCache) get(key frameKey) *cachedFrame {
 }
 
 func (c *frameCache) make(key frameKey) *cachedFrame {
-	f := &cachedFrame{key: key}
-	if key.binary != nil && key.fields != fieldIP {
-		if f.symbol = key.binary.Lookup(key.offset); len(f.symbol.Frames) == 0 {
-			c.unnamed.LoadOrStore(key.binary, true)
+	var found symbol.Symbol
+	if key.binary != nil && key.fields&keyFields != fieldIP {
+		if found = key.binary.Lookup(key.offset); len(found.Frames) == 0 && !c.lacksNames(key.binary) {
+			c.unnamed.Store(key.binary, true)
 		}
 	}
-	functions := f.symbol.Frames
+	f := &cachedFrame{key: key}
+	if key.fields == 0 {
+		f.symbol = new(found)
+		return f
+	}
+	if key.fields.has(pastCall) {
+		found.Offset++
+	}
+	functions := found.Frames
 	if len(functions) == 0 {
 		functions = []symbol.Frame{{}}
-	} else if c.noInline || !key.inStack && !c.json {
+	} else if c.noInline || !key.fields.has(inStack) && !c.json {
 		functions = calltree.WithoutInlines(functions)
 	}
-	var buffer [512]byte
-	out := buffer[:0]
+	f.text = f.room[:0]
 	for i, function := range functions {
 		if inlined := i < len(functions)-1; c.json {
-			out = f.appendJSON(out, function, inlined)
+			f.text = key.appendJSON(f.text, function, found.Offset, inlined)
 		} else {
-			out = f.appendText(out, function, inlined)
+			f.text = key.appendText(f.text, function, found.Offset, inlined)
 		}
 	}
-	f.text = slices.Clone(out)
 	return f
 }
 
@@ -123,16 +136,8 @@ func (c *frameCache) lacksNames(binary *replay.Binary) bool {
 	return lacks
 }
 
-func (f *cachedFrame) offsetInSymbol() uint64 {
-	if f.key.past {
-		return f.symbol.Offset + 1
-	}
-	return f.symbol.Offset
-}
-
-func (f *cachedFrame) appendText(dst []byte, function symbol.Frame, inlined bool) []byte {
-	key := &f.key
-	if key.inStack {
+func (key *frameKey) appendText(dst []byte, function symbol.Frame, offset uint64, inlined bool) []byte {
+	if key.fields.has(inStack) {
 		dst = append(dst, '\t')
 	}
 	dst = appendPadded(dst, key.shown, 16, 16, ' ')
@@ -140,7 +145,7 @@ func (f *cachedFrame) appendText(dst []byte, function symbol.Frame, inlined bool
 		dst = append(dst, " "+unknown...)
 	} else if key.fields.has(fieldSymbol) {
 		if dst = text.AppendSafe(append(dst, ' '), function.Name); key.fields.has(fieldOffset) {
-			dst = strconv.AppendUint(append(dst, "+0x"...), f.offsetInSymbol(), 16)
+			dst = strconv.AppendUint(append(dst, "+0x"...), offset, 16)
 		}
 	}
 	if key.fields.has(fieldDSO) && key.binary == nil {
@@ -156,24 +161,24 @@ func (f *cachedFrame) appendText(dst []byte, function symbol.Frame, inlined bool
 	if inlined {
 		dst = append(dst, " (inlined)"...)
 	}
-	if key.inStack {
+	if key.fields.has(inStack) {
 		dst = append(dst, '\n')
 	}
 	return dst
 }
 
 // appendJSON ends the frame's object with a comma.
-func (f *cachedFrame) appendJSON(dst []byte, function symbol.Frame, inlined bool) []byte {
-	fields := f.key.fields
-	dst = appendAddress(append(dst, '{'), "ip", f.key.shown)
+func (key *frameKey) appendJSON(dst []byte, function symbol.Frame, offset uint64, inlined bool) []byte {
+	fields := key.fields
+	dst = appendAddress(append(dst, '{'), "ip", key.shown)
 	if fields.has(fieldSymbol) && function.Name != "" {
 		dst = appendString(dst, "sym", function.Name)
 	}
 	if fields.has(fieldOffset) && function.Name != "" {
-		dst = appendNumber(dst, "symoff", f.offsetInSymbol())
+		dst = appendNumber(dst, "symoff", offset)
 	}
-	if fields.has(fieldDSO) && f.key.binary != nil {
-		dst = appendString(dst, "dso", f.key.binary.Path())
+	if fields.has(fieldDSO) && key.binary != nil {
+		dst = appendString(dst, "dso", key.binary.Path())
 	}
 	if fields.has(fieldSourceLine) && function.File != "" {
 		dst = appendNumber(appendString(dst, "file", function.File), "line", uint64(function.Line))

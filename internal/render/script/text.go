@@ -132,8 +132,8 @@ func (w *worker) appendSample(dst []byte, style *style) []byte {
 		var truncated bool
 		// A mark that the recording holds is a line in perf's text too.
 		if dst, truncated = w.appendStack(append(dst, '\n'), fields); truncated && slices.Contains(s.Callchain, format.ChainTruncated) {
-			mark := cachedFrame{key: frameKey{shown: format.ChainTruncated, fields: fields &^ fieldOffset, inStack: true}}
-			dst = mark.appendText(dst, symbol.Frame{Name: aggregate.TruncatedName}, false)
+			mark := frameKey{shown: format.ChainTruncated, fields: fields&^fieldOffset | inStack}
+			dst = mark.appendText(dst, symbol.Frame{Name: aggregate.TruncatedName}, 0, false)
 		}
 	} else if fields.has(fieldIP) {
 		dst = append(append(dst, ' '), w.frames.get(leafKey(w.stacker.Leaf(w.item, s), fields)).text...)

@@ -19,6 +19,7 @@ type worker struct {
 	kernelSymbols tracefmt.Symbols
 	// lateStyles are those of events that a pipe describes half-way.
 	lateStyles          map[*format.Event]*style
+	largest             int // of the batches' texts
 	printed, unselected uint64
 }
 
@@ -30,7 +31,8 @@ func (p *printer) newWorker() func(*replay.Batch) {
 }
 
 func (w *worker) print(batch *replay.Batch) {
-	out := batch.Out
+	// Growing by appends would leave several times the size as garbage.
+	out := slices.Grow(batch.Out, w.largest)
 	for i := range batch.Items {
 		w.item = &batch.Items[i]
 		if !batch.Sample(w.item, &w.sample) {
@@ -48,7 +50,7 @@ func (w *worker) print(batch *replay.Batch) {
 			out = w.appendSample(out, style)
 		}
 	}
-	batch.Out = out
+	batch.Out, w.largest = out, max(w.largest, len(out))
 }
 
 func (w *worker) styleOf(event *format.Event) *style {

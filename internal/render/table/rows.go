@@ -40,7 +40,7 @@ type row struct {
 	task, place int32
 	self, total uint64 // periods; total is self without Children
 	count       uint64 // of own samples
-	depth int32 // at which the place first appeared in a stack
+	depth       int32  // at which the place first appeared in a stack
 	last        int32  // the last sample counted, so that recursion counts once
 	// samples lists those behind total, if the row gets a call tree.
 	samples []int32
