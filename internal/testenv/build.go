@@ -95,6 +95,18 @@ func CompileBPF(t testing.TB, source string, flags ...string) string {
 	return compile(t, "clang", "prog.c", source, ".o", append(base, flags...))
 }
 
+// ARM64Libraries holds the loader and libc of programs from CompileARM64.
+const ARM64Libraries = "/usr/aarch64-linux-gnu/lib"
+
+// CompileARM64 is like Compile, for the ARM64 guest.
+func CompileARM64(t testing.TB, name, source string, flags ...string) string {
+	t.Helper()
+	if _, err := os.Stat(ARM64Libraries + "/libc.a"); err != nil {
+		Missing(t, "libc6-dev-arm64-cross is not installed")
+	}
+	return Compile(t, "aarch64-linux-gnu-gcc", name, source, flags...)
+}
+
 func compile(t testing.TB, compiler, name, source, ending string, flags []string) string {
 	t.Helper()
 	compiler = Tool(t, compiler)

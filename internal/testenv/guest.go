@@ -26,12 +26,16 @@ import (
 // are restored; anything else the test undoes itself. After a failed test the
 // next one gets a fresh boot.
 type Guest struct {
-	Kernel string        // "6.1" or "6.12"
+	Kernel string        // "6.1", "6.12" or ARM64
 	Limit  time.Duration // for each script; five minutes if zero
 
 	t       testing.TB
 	machine *machine
 }
+
+// ARM64 names, for OneGuest, Linux 6.12 on arm64. That guest has gperf and
+// busybox but none of the host's programs, so no perf.
+const ARM64 = "6.12-arm64"
 
 // Guests runs test as a subtest on each kernel, side by side, and returns when
 // both are done. The subtests must not call t.Parallel.
@@ -60,7 +64,11 @@ func OneGuest(t testing.TB, kernel string) *Guest {
 	if _, err := os.Stat(dir); err != nil {
 		Missing(t, "no %s guest kernel: run scripts/fetch-kernels", kernel)
 	}
-	stored, _ := shared.machines.LoadOrStore(kernel, &machine{platform: amd64, dir: dir})
+	platform := amd64
+	if kernel == ARM64 {
+		platform = arm64
+	}
+	stored, _ := shared.machines.LoadOrStore(kernel, &machine{platform: platform, dir: dir})
 	m := stored.(*machine)
 	m.Lock()
 	t.Cleanup(func() {
@@ -76,7 +84,9 @@ func OneGuest(t testing.TB, kernel string) *Guest {
 	}
 	g := &Guest{Kernel: kernel, t: t, machine: m}
 	g.installOnce(goBuild(t, "cmd/gperf", "linux", m.goarch), "/usr/bin/gperf")
-	g.Install("perf")
+	if kernel != ARM64 {
+		g.Install("perf")
+	}
 	return g
 }
 

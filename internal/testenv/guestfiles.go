@@ -19,17 +19,8 @@ func readFile(t testing.TB, path string) []byte {
 	return data
 }
 
-func staticBusybox(t testing.TB) string {
-	t.Helper()
-	busybox := Tool(t, "busybox")
-	if len(libraries(t, busybox)) > 0 {
-		Missing(t, "%s is not static: install busybox-static", busybox)
-	}
-	return busybox
-}
-
 // libraries returns the loader and the shared libraries that a program needs,
-// and nothing for any other file.
+// and nothing for any other file or for a program that the host cannot run.
 func libraries(t testing.TB, program string) []string {
 	t.Helper()
 	file, err := elf.Open(program)
@@ -37,7 +28,7 @@ func libraries(t testing.TB, program string) []string {
 		return nil
 	}
 	defer file.Close()
-	if file.Section(".interp") == nil {
+	if file.Section(".interp") == nil || file.Machine != elf.EM_X86_64 {
 		return nil
 	}
 	return regexp.MustCompile(`/\S+`).FindAllString(Run(t, Tool(t, "ldd"), program).OK(t).Stdout, -1)

@@ -21,7 +21,11 @@ type platform struct {
 	args                      []string
 }
 
-var amd64 = platform{"amd64", "qemu-system-x86_64", "ttyS0", []string{"-cpu", "max"}}
+var (
+	amd64 = platform{"amd64", "qemu-system-x86_64", "ttyS0", []string{"-cpu", "max"}}
+	// QEMU's own signing algorithm is many times quicker than the architected one.
+	arm64 = platform{"arm64", "qemu-system-aarch64", "ttyAMA0", []string{"-machine", "virt", "-cpu", "max,pauth-impdef=on,sve=off"}}
+)
 
 // machine is one kernel under QEMU. Its lock is held for a whole test.
 type machine struct {
@@ -80,7 +84,7 @@ func (m *machine) initramfs(t testing.TB) []byte {
 	const folder, program = 0o040755, 0o100755
 	add("bin", folder, nil)
 	add("boot", folder, nil)
-	add("bin/busybox", program, readFile(t, staticBusybox(t)))
+	add("bin/busybox", program, readFile(t, filepath.Join(m.dir, "busybox")))
 	add("init", program, readFile(t, goBuild(t, "internal/testenv/guestinit", "linux", m.goarch)))
 	for i, path := range m.moduleFiles(t, "virtio_pci", "virtio_console") {
 		add(fmt.Sprintf("boot/%02d.ko", i), program, readFile(t, path))

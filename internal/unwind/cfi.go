@@ -61,12 +61,12 @@ type interpreter struct {
 }
 
 // rule runs an FDE up to addr.
-func (in *interpreter) rule(s *frameSection, f *fde, addr uint64, arch Arch) rule {
+func (in *interpreter) rule(s *frameSection, f fde, addr uint64, arch Arch) rule {
 	in.row, in.remembered = row{cfaRegister: registerCount}, in.remembered[:0]
 	in.initial = in.row
-	ok := in.run(s, f, &f.cie.instructions, addr)
+	ok := in.run(s, &f, &f.cie.instructions, addr)
 	in.initial = in.row
-	if !ok || !in.run(s, f, &f.instructions, addr) {
+	if !ok || !in.run(s, &f, &f.instructions, addr) {
 		return rule{kind: deadEnd}
 	}
 	r := rule{kind: described, interrupted: f.cie.signal, trampoline: f.cie.signal, saved: in.saved}

@@ -30,8 +30,9 @@ func (u *Unwinder) chainFrom(record uint64) []uint64 {
 		switch {
 		case link == record:
 			return chain[i:]
-		case link == u.path[0].sp-8 && len(u.path) > 1: // Go on arm64: just below the copy
-			link, ok = u.register(uint64(u.abi.fp), 1)
+		case link == u.path[0].sp-8 && u.sample.Arch == ARM64:
+			// Go keeps each link just below its frame, so the first is not in the copy.
+			link = u.path[0].cfa - 8
 		default:
 			link, ok = u.load(link)
 		}

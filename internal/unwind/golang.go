@@ -36,9 +36,7 @@ func goRule(arch Arch, fn *objfile.GoFunc, addr uint64, returning bool) (r rule,
 	}
 	if r.linked {
 		r.returnAddress = locate(atRegister, arm64SP, 0)
-		// It is saved below the stack pointer, where a sample's copy may not
-		// reach, but every Go frame points it to the same place.
-		r.saved[arm64FP] = locate(isCFA, 0, -8)
+		r.saved[arm64FP] = locate(atRegister, arm64SP, -8)
 	}
 	return r, true
 }

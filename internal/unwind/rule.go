@@ -29,6 +29,7 @@ const (
 	outermost                   // there is no caller
 	described                   // the locations lead to the caller
 	undescribed                 // a frame pointer is the only hope
+	frameless                   // undescribed, but with its caller still in the link register
 	switched                    // the frame pointer leads back to another stack
 )
 

@@ -37,8 +37,7 @@ var builds = []build{
 // single-stepped program, so prologues, epilogues, PLT stubs, lazy binding, the
 // vDSO and signal frames are all checked at each of their instructions.
 func TestEveryInstruction(t *testing.T) {
-	source, err := os.ReadFile("testdata/stepped.c")
-	check(t, err)
+	source := steppedSource(t)
 	for _, b := range builds {
 		t.Run(b.name, func(t *testing.T) {
 			if runtime.GOARCH != "amd64" {
@@ -47,14 +46,58 @@ func TestEveryInstruction(t *testing.T) {
 			if _, linker, ok := strings.Cut(b.flags, "-fuse-ld="); ok {
 				testenv.Tool(t, "ld."+strings.Fields(linker)[0])
 			}
-			stepThrough(t, testenv.Compile(t, b.compiler, "stepped.c", string(source), strings.Fields(b.flags)...), b.whole)
+			stepThrough(t, testenv.Compile(t, b.compiler, "stepped.c", source, strings.Fields(b.flags)...), b.whole)
 		})
 	}
 	t.Run("stripped Go", func(t *testing.T) {
-		program := filepath.Join(t.TempDir(), "stepped")
-		testenv.Run(t, "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", program, "./testdata/stepped").OK(t)
-		stepThrough(t, program, 0.99)
+		stepThrough(t, goTool(t, runtime.GOARCH, "build", "./testdata/stepped"), 0.99)
 	})
+}
+
+// The test binary, built for arm64, steps the programs in a guest.
+func TestEveryInstructionOnARM64(t *testing.T) {
+	if program := os.Getenv("STEP_THROUGH"); program != "" {
+		// Go saves the frame pointer below the stack pointer, outside the copy,
+		// so a function that systemstack called directly is cut short.
+		stepThrough(t, program, map[bool]float64{false: 1, true: 0.8}[filepath.Base(program) == "go"])
+		return
+	}
+	g := testenv.OneGuest(t, testenv.ARM64)
+	source := steppedSource(t)
+	programs := map[string]string{
+		"signed":      testenv.CompileARM64(t, "stepped.c", source, "-O2", "-DBRIEF", "-mbranch-protection=standard", "-Wl,-z,lazy"),
+		"debug_frame": testenv.CompileARM64(t, "stepped.c", source, "-O2", "-DBRIEF", "-g", "-static", "-fomit-frame-pointer", "-fno-unwind-tables", "-fno-asynchronous-unwind-tables"),
+		"go":          goTool(t, "arm64", "build", "./testdata/stepped"),
+	}
+	for _, library := range []string{"ld-linux-aarch64.so.1", "libc.so.6"} {
+		g.Write("/lib/"+library, readFile(t, filepath.Join(testenv.ARM64Libraries, library)))
+	}
+	g.Write("unwind.test", readFile(t, goTool(t, "arm64", "test", "-c")))
+	for name, program := range programs {
+		g.Write(name, readFile(t, program))
+		result := g.Run("STEP_THROUGH=/work/" + name + " ./unwind.test -test.v -test.run=OnARM64")
+		if t.Log(name, result.Stdout); result.Status != 0 || !strings.Contains(result.Stdout, "--- PASS") {
+			t.Errorf("%s: %v", name, result)
+		}
+	}
+}
+
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+func steppedSource(t *testing.T) string { return string(readFile(t, "testdata/stepped.c")) }
+
+func readFile(t *testing.T, path string) []byte {
+	data, err := os.ReadFile(path)
+	check(t, err)
+	return data
+}
+
+// goTool returns the stripped binary that "go build" or "go test -c" makes.
+func goTool(t *testing.T, goarch, verb, argument string) string {
+	binary := filepath.Join(t.TempDir(), "binary")
+	tool := testenv.Cmd{Env: []string{"CGO_ENABLED=0", "GOARCH=" + goarch}}
+	tool.Run(t, "go", verb, "-buildvcs=false", "-ldflags=-s -w", "-o", binary, argument).OK(t)
+	return binary
 }
 
 type call struct{ returnAddress, sp uint64 }
@@ -73,8 +116,12 @@ func stepThrough(t *testing.T, program string, wantWhole float64) {
 	}
 
 	var steps, whole, extended int
-	// The vDSO retries if the clock ticks, which on a slow machine is always.
-	for pending := unix.Signal(0); steps < 20_000; {
+	// The vDSO, which the programs call last, retries if the clock ticks. On a
+	// slow machine that is always.
+	for pending, inVDSO := unix.Signal(0), 0; inVDSO < 200; {
+		if p.mapping(now.pc).name == "[vdso]" {
+			inVDSO++
+		}
 		before, stop := now, p.step(pending)
 		if stop == unix.SIGUSR2 {
 			break
@@ -85,7 +132,7 @@ func stepThrough(t *testing.T, program string, wantWhole float64) {
 			shadow = append(shadow, call{before.pc, before.sp}, call{now.returnAddress, now.sp})
 		case stop != unix.SIGTRAP:
 		case p.called(before, now) && p.inMorestack(now.pc):
-			// The goroutine is being preempted, which no shadow can follow.
+			// A last request to give way is refused by jumps that no shadow can follow.
 			for resume := now.returnAddress; now.pc != resume; now = p.state() {
 				p.step(0)
 			}
@@ -124,7 +171,7 @@ func stepThrough(t *testing.T, program string, wantWhole float64) {
 		}
 	}
 	t.Logf("%d instructions, %d with whole stacks, %d short copies extended by frame pointers", steps, whole, extended)
-	if steps < 1000 || float64(whole) < wantWhole*float64(steps) || extended == 0 {
+	if steps < 500 || float64(whole) < wantWhole*float64(steps) || extended == 0 {
 		t.Error("too few")
 	}
 }

@@ -55,8 +55,26 @@ func (t *Table) rule(in *interpreter, offset uint64, returning bool) rule {
 	for _, load := range t.sections {
 		section := load()
 		if f, ok := section.find(addr); ok {
-			return in.rule(section, &f, addr, t.arch)
+			return t.describedRule(in, section, f, addr)
 		}
 	}
 	return t.inferRule(addr, returning)
+}
+
+// describedRule runs an FDE, and corrects the one for glibc's lazy-binding
+// resolver on arm64. That leaves out the pair which the PLT pushed, and so from
+// its second instruction on has the return address above the frame.
+func (t *Table) describedRule(in *interpreter, section *frameSection, f fde, addr uint64) rule {
+	r, above := in.rule(section, f, addr, t.arch), locate(atCFA, 0, 8)
+	switch {
+	case t.arch != ARM64:
+	case addr == f.start && in.rule(section, f, addr+4, ARM64).returnAddress == above:
+		return entryRule(ARM64, 16)
+	case r.returnAddress == above && r.cfa.offset < 0: // the pair is popped
+		return entryRule(ARM64, 0)
+	case r.returnAddress == above:
+		r.cfa.offset, r.returnAddress.offset = r.cfa.offset+16, -8
+		r.saved = [registerCount]location{} // it keeps only arguments
+	}
+	return r
 }

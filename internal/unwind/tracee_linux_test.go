@@ -6,10 +6,12 @@ import (
 	"bytes"
 	"debug/elf"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"runtime"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -28,7 +30,8 @@ type tracee struct {
 	arch     Arch
 	memory   *os.File
 	mappings []mapping
-	stack    []byte
+	stack    []byte // as of the last state
+	stackAt  uint64
 }
 
 type mapping struct {
@@ -54,7 +57,7 @@ func startTracee(t *testing.T, program string) *tracee {
 		testenv.Missing(t, "cannot trace a child: %v", err)
 	}
 	t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
-	p := &tracee{t: t, pid: cmd.Process.Pid, arch: ParseArch(runtime.GOARCH), stack: make([]byte, 32<<10)}
+	p := &tracee{t: t, pid: cmd.Process.Pid, arch: ParseArch(runtime.GOARCH), stack: make([]byte, 0, 20<<10)}
 	for p.wait() != unix.SIGUSR2 {
 		check(t, unix.PtraceCont(p.pid, 0))
 	}
@@ -63,7 +66,23 @@ func startTracee(t *testing.T, program string) *tracee {
 	check(t, err)
 	t.Cleanup(func() { _ = p.memory.Close() })
 	p.readMappings()
+	p.freezeOtherThreads()
 	return p
+}
+
+// freezeOtherThreads keeps Go's monitor from asking, over and over, that the
+// stepped goroutine give way.
+func (p *tracee) freezeOtherThreads() {
+	threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", p.pid))
+	check(p.t, err)
+	for _, thread := range threads {
+		if tid, _ := strconv.Atoi(thread.Name()); tid != p.pid {
+			check(p.t, errors.Join(unix.PtraceSeize(tid), unix.PtraceInterrupt(tid)))
+			_, err := unix.Wait4(tid, nil, unix.WALL, nil)
+			check(p.t, err)
+			p.t.Cleanup(func() { _ = unix.PtraceDetach(tid) })
+		}
+	}
 }
 
 func (p *tracee) readMappings() {
@@ -133,6 +152,9 @@ func (p *tracee) read(buffer []byte, addr uint64) []byte {
 }
 
 func (p *tracee) word(addr uint64) uint64 {
+	if at := addr - p.stackAt; at < uint64(len(p.stack)) && len(p.stack[at:]) >= 8 {
+		return binary.LittleEndian.Uint64(p.stack[at:])
+	}
 	var buffer [8]byte
 	p.read(buffer[:], addr)
 	return binary.LittleEndian.Uint64(buffer[:])
@@ -156,12 +178,15 @@ func (p *tracee) state() (s state) {
 		for _, i := range []int{10, 5, 11, 12, 13, 14, 4, 19, 16, 9, 8, 7, 6, 3, 2, 1, 0} { // user_regs_struct in perf's order
 			s.Registers = append(s.Registers, raw[i])
 		}
-		fp, s.sp, s.pc, s.returnAddress = raw[4], raw[19], raw[16], p.word(raw[19])
+		fp, s.sp, s.pc = raw[4], raw[19], raw[16]
 	} else {
 		s.Registers = raw[9:33]
 		fp, s.sp, s.pc, s.returnAddress = raw[29], raw[31], raw[32], raw[30]
 	}
-	s.Stack = p.read(p.stack, s.sp)
+	p.stack, p.stackAt = p.read(p.stack[:cap(p.stack)], s.sp), s.sp
+	if s.Stack = p.stack; p.arch == AMD64 {
+		s.returnAddress = p.word(s.sp)
+	}
 	for s.Chain = []uint64{s.pc}; len(s.Chain) < 127 && p.word(fp+8) != 0; fp = p.word(fp) {
 		s.Chain = append(s.Chain, p.word(fp+8))
 	}

@@ -43,6 +43,7 @@ type Frame struct {
 type Unwinder struct {
 	cache         ruleCache
 	framePointers [len(abis)]rule // for code without a table
+	linkRegister  rule
 
 	// The walk in progress.
 	sample Sample
@@ -59,6 +60,8 @@ func New() *Unwinder {
 	for _, arch := range []Arch{AMD64, ARM64} {
 		u.framePointers[arch] = framePointerRule(arch, undescribed)
 	}
+	u.linkRegister = entryRule(ARM64, 0)
+	u.linkRegister.kind, u.linkRegister.guessed = frameless, true
 	return u
 }
 
@@ -75,9 +78,9 @@ func (u *Unwinder) Walk(frames []Frame, sample *Sample, space Space) (_ []Frame,
 		}
 		return frames, false
 	}
-	first := &u.framePointers[sample.Arch]
-	if table, offset, _ := space.Code(pc); table != nil && table.arch == sample.Arch {
-		first = u.cache.lookup(table, offset, false).rule
+	_, first, _ := u.locateCode(pc, false)
+	if first == nil {
+		first = &u.framePointers[sample.Arch]
 	}
 	u.frames, u.path = append(frames, Frame{Address: pc}), append(u.path[:0], step{rule: first, pc: pc, sp: sp})
 	complete = u.climb()
@@ -92,6 +95,9 @@ const unknownSP = 0
 func (u *Unwinder) climb() bool {
 	for depth := 0; depth < MaxFrames-1; depth++ {
 		here := &u.path[depth]
+		if here.rule.kind == undescribed && u.sample.Arch == ARM64 && !u.frames[len(u.frames)-1].Return && u.callerInLinkRegister(depth) {
+			here.rule = &u.linkRegister
+		}
 		r := here.rule
 		if r.kind != described {
 			if end, complete := u.endsAt(depth); end {
@@ -185,8 +191,19 @@ func (u *Unwinder) recoverSP(depth int) bool {
 // enter appends the frame that a callee returns to at pc. It returns that
 // frame's address and rule, or no rule if pc cannot be a return address.
 func (u *Unwinder) enter(pc uint64, callee *rule) (uint64, *rule) {
-	frame, back := Frame{pc, !callee.interrupted}, uint64(0)
-	if frame.Return {
+	addr, r, s := u.locateCode(pc, !callee.interrupted)
+	if r == nil || callee.guessed && s != nil && !r.trampoline && !s.followsCall() {
+		return 0, nil
+	}
+	u.frames = append(u.frames, Frame{addr, !callee.interrupted && !r.trampoline})
+	return addr, r
+}
+
+// locateCode strips a code pointer's signature and returns its rule, or nil if
+// it is not mapped. There is a slot only if the binary can be read.
+func (u *Unwinder) locateCode(pc uint64, returning bool) (addr uint64, r *rule, s *slot) {
+	var back uint64
+	if returning {
 		back = 1
 	}
 	table, offset, mapped := u.space.Code(pc - back)
@@ -194,23 +211,31 @@ func (u *Unwinder) enter(pc uint64, callee *rule) (uint64, *rule) {
 		// A signature fills the bits above the address, whose number is a
 		// setting of the kernel that recordings do not carry.
 		for _, width := range [...]uint{48, 47, 42, 39} {
-			frame.Address = pc & (1<<width - 1)
-			if table, offset, mapped = u.space.Code(frame.Address - back); mapped {
+			pc &= 1<<width - 1
+			if table, offset, mapped = u.space.Code(pc - back); mapped {
 				break
 			}
 		}
 	}
-	if !mapped {
-		return 0, nil
+	switch {
+	case !mapped:
+		return 0, nil, nil
+	case table == nil || table.arch != u.sample.Arch:
+		return pc, &u.framePointers[u.sample.Arch], nil
 	}
-	r := &u.framePointers[u.sample.Arch]
-	if table != nil && table.arch == u.sample.Arch {
-		s := u.cache.lookup(table, offset, frame.Return)
-		if r = s.rule; callee.guessed && !r.trampoline && !s.followsCall() {
-			return 0, nil
-		}
-	}
-	frame.Return = frame.Return && !r.trampoline
-	u.frames = append(u.frames, frame)
-	return frame.Address, r
+	s = u.cache.lookup(table, offset, returning)
+	return pc, s.rule, s
+}
+
+// callerInLinkRegister decides whether interrupted, undescribed arm64 code has
+// yet to make a frame, as much of the vDSO never does. Had it made a call, the
+// link register would point into itself; had it made a frame, that would hold
+// the same address.
+func (u *Unwinder) callerInLinkRegister(depth int) bool {
+	lr, _ := u.register(arm64LR, depth)
+	fp, _ := u.register(arm64FP, depth)
+	saved, _ := u.load(fp + 8)
+	caller, r, _ := u.locateCode(lr, true)
+	framed, _, _ := u.locateCode(saved, true)
+	return r != nil && r.kind != undescribed && caller != framed
 }

@@ -57,10 +57,12 @@ int main(int argc, char **argv)
 	large();
 	realigned(argc * 100);
 	qsort(numbers, 3, sizeof *numbers, compare);
-	clock_gettime(CLOCK_MONOTONIC, &now);
+#ifndef BRIEF
 	snprintf(text, sizeof text, "%d %s", numbers[0], argv[0]);
-	raise(SIGUSR1);
 	sink += strlen(text);
+#endif
+	raise(SIGUSR1);
+	clock_gettime(CLOCK_MONOTONIC, &now);
 	raise(SIGUSR2);
 	return 0;
 }

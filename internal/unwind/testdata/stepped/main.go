@@ -7,20 +7,24 @@ import (
 	"slices"
 	"syscall"
 	"time"
+	_ "unsafe" // for linkname
 )
 
 // Only the first thread is stepped.
 func init() { runtime.LockOSThread() }
 
+//go:linkname forbidPreemption runtime.procPin
+func forbidPreemption() int
+
 var sink int
 
 //go:noinline
 func recurse(depth int) {
-	var pad [40]int
-	if pad[depth%40] = sink; depth > 0 {
+	var pad [4]int
+	if pad[depth%4] = sink; depth > 0 {
 		recurse(depth - 1)
 	}
-	sink += pad[sink%40]
+	sink += pad[sink%4]
 }
 
 func mark(pid int) {
@@ -29,11 +33,12 @@ func mark(pid int) {
 
 func main() {
 	pid := syscall.Getpid()
-	recurse(500) // a stack that grew while it was stepped would move
+	recurse(2000) // a stack that grew while it was stepped would move
+	forbidPreemption()
 	mark(pid)
 	recurse(12)
 	slices.SortFunc([]int{3, 1, 2}, func(a, b int) int { return a - b })
-	time.Now()                             // the vDSO
 	runtime.Callers(0, make([]uintptr, 2)) // systemstack
+	time.Now()                             // the vDSO
 	mark(pid)
 }
