@@ -38,10 +38,10 @@ func appendID(dst []byte, id int32) []byte {
 }
 
 // appendOrigin appends the columns that samples and other records begin with.
-func (w *worker) appendOrigin(dst []byte, comm string, origin *format.Origin, fields fieldSet) []byte {
+func (w *worker) appendOrigin(dst []byte, origin *format.Origin, fields fieldSet) []byte {
 	if fields.has(fieldComm) {
 		start := len(dst)
-		if dst = text.AppendSafe(dst, comm); !w.withStacks || !fields.has(fieldIP) {
+		if dst = text.AppendSafe(dst, w.item.Thread.Comm); !w.withStacks || !fields.has(fieldIP) {
 			dst = alignRight(dst, start, 16, ' ')
 		}
 		dst = append(dst, ' ')
@@ -94,17 +94,13 @@ func (w *worker) appendRecord(dst []byte) []byte {
 	if description == "" || !w.filter.KeepsOrigin(&item.Origin) {
 		return dst
 	}
-	comm := item.Thread.Comm
-	if renamed, ok := item.Decoded.(*format.Comm); ok {
-		comm = renamed.Name // a synthesized record has no thread of its own
-	}
-	dst = w.appendOrigin(dst, comm, &item.Origin, w.styleOf(item.Event).fields)
+	dst = w.appendOrigin(dst, &item.Origin, w.styleOf(item.Event).fields)
 	return append(dst, "PERF_RECORD_"+item.Type.String()+description+"\n"...)
 }
 
 func (w *worker) appendSample(dst []byte, style *style) []byte {
 	s, fields := &w.sample, style.fields
-	dst = w.appendOrigin(dst, w.item.Thread.Comm, &s.Origin, fields)
+	dst = w.appendOrigin(dst, &s.Origin, fields)
 	if fields.has(fieldPeriod) {
 		dst = append(appendPadded(dst, s.Period, 10, 10, ' '), ' ')
 	}

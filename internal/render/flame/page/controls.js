@@ -81,6 +81,7 @@ class Page {
       parts.push(`from ${formatDuration(this.from * profile.bucketTime)} to ${formatDuration(this.to * profile.bucketTime)}`);
     }
     element("summary").textContent = parts.join(" · ");
+    element("summary").title = `Summed period: ${formatCount(this.root.total)}`;
     element("matched").textContent = this.matches ? `${formatShare(selection.matched, this.root.total)} matched` : "";
     this.layout();
   }
