@@ -27,6 +27,7 @@ type GoFunc struct {
 	// WritesSP marks a function that switches stacks, so that its frame size
 	// may not lead to its caller.
 	WritesSP bool
+	Assembly bool
 
 	table      *GoTable
 	startLine  int
@@ -44,6 +45,7 @@ func (t *GoTable) decodeFunc(index int) *GoFunc {
 	const (
 		flagTopFrame       = 1
 		flagWritesSP       = 2
+		flagAssembly       = 4
 		pcDataInlineIndex  = 2
 		funcDataInlineTree = 3
 	)
@@ -60,7 +62,7 @@ func (t *GoTable) decodeFunc(index int) *GoFunc {
 	}
 	c.Skip(1) // function ID
 	flags := c.U8()
-	fn.TopFrame, fn.WritesSP = flags&flagTopFrame != 0, flags&flagWritesSP != 0
+	fn.TopFrame, fn.WritesSP, fn.Assembly = flags&flagTopFrame != 0, flags&flagWritesSP != 0, flags&flagAssembly != 0
 	c.Skip(1)
 	funcDataCount := uint64(c.U8())
 	pcData, funcData := c.Bytes(4*pcDataCount), c.Bytes(4*funcDataCount)

@@ -68,21 +68,16 @@ func (im *image) lookup(offset uint64) Symbol {
 }
 
 func (im *image) lookupAddress(addr uint64) Symbol {
-	var scratch [16]Frame
 	if im.object != nil {
-		if table := im.object.GoTable(); table != nil {
-			if fn := table.Func(addr); fn != nil {
-				if frames := fn.AppendFrames(scratch[:0], addr); len(frames) > 0 {
-					return Symbol{Frames: slices.Clone(frames), Offset: addr - fn.Entry, Address: addr}
-				}
-			}
+		if symbol, ok := im.lookupGo(addr); ok {
+			return symbol
 		}
 		if stub, ok := im.object.Stub(addr); ok {
 			return im.nameStub(stub, addr)
 		}
 	}
 
-	frames := scratch[:0]
+	frames := make([]Frame, 0, 16)
 	entry, named := im.symbols().Find(addr)
 	if dwarf := im.dwarf(); dwarf != nil {
 		var start uint64
@@ -105,6 +100,25 @@ func (im *image) lookupAddress(addr uint64) Symbol {
 		frames[i].Name = im.names.display(frames[i].SystemName)
 	}
 	return Symbol{Frames: slices.Clone(frames), Offset: addr - entry.Start, Address: addr}
+}
+
+func (im *image) lookupGo(addr uint64) (Symbol, bool) {
+	table := im.object.GoTable()
+	if table == nil {
+		return Symbol{}, false
+	}
+	fn := table.Func(addr)
+	if fn == nil {
+		return Symbol{}, false
+	}
+	frames := fn.AppendFrames(make([]Frame, 0, 16), addr)
+	// The symbol table, and so perf, has a suffix on most assembly functions.
+	if len(frames) == 1 && fn.Assembly && im.having(".symtab") != nil {
+		if entry, _ := im.symbols().Find(addr); entry.Name == fn.Name+".abi0" {
+			frames[0].SystemName = entry.Name
+		}
+	}
+	return Symbol{Frames: slices.Clone(frames), Offset: addr - fn.Entry, Address: addr}, len(frames) > 0
 }
 
 func (im *image) nameStub(stub objfile.Stub, addr uint64) Symbol {

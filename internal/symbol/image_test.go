@@ -207,6 +207,11 @@ func main() { outer(sink) }
 			if !slices.ContainsFunc(sites, func(s site) bool { return slices.Equal(b.Lookup(s.offset).Frames, want) }) {
 				t.Errorf("no address has the frames %+v; the first has %+v", want, b.Lookup(sites[0].offset))
 			}
+			whole := filepath.Join(dir, "whole")
+			exit := newStore(t, Options{}).Binary(refTo(t, whole)).Lookup(siteOf(t, whole, "runtime.goexit.abi0").offset).Frames[0]
+			if exit.Name != "runtime.goexit" || exit.SystemName != "runtime.goexit.abi0" {
+				t.Errorf("assembly code is named %+v", exit)
+			}
 			if b.Problem() != "" {
 				t.Error(b.Problem())
 			}
@@ -242,8 +247,11 @@ func TestDemangle(t *testing.T) {
 		"_ZN4core3fmt5write17h0123456789abcdefE":               "core::fmt::write",
 		"_ZN3app12Vec$LT$T$GT$3len17h0123456789abcdefE.llvm.1": "app::Vec<T>::len",
 		"_RNvCs15kBYyAo9fc_7mycrate7example.llvm.123":          "mycrate::example",
-		"_Zebra":    "_Zebra",
-		"main.main": "main.main",
+		"_ZN3std7__begin17h0123456789abcdefE":                  "std::__begin",
+		"_ZN10_$LT$T$GT$3len17h0123456789abcdefE":              "<T>::len",
+		"_ZN1AI1BIiJEEJEE3runEv":                               "A<B<int>>::run",
+		"_Zebra":                                               "_Zebra",
+		"main.main":                                            "main.main",
 	} {
 		if got := d.display(mangled); got != want {
 			t.Errorf("%s is shown as %q, want %q", mangled, got, want)
