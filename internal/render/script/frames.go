@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -139,6 +140,9 @@ func (c *frameCache) lacksNames(binary *replay.Binary) bool {
 func (key *frameKey) appendText(dst []byte, function symbol.Frame, offset uint64, inlined bool) []byte {
 	if key.fields.has(inStack) {
 		dst = append(dst, '\t')
+	}
+	if strings.HasSuffix(function.SystemName, ".abi0") {
+		function.Name = function.SystemName // as perf names Go's assembly functions
 	}
 	dst = appendPadded(dst, key.shown, 16, 16, ' ')
 	if key.fields.has(fieldSymbol) && function.Name == "" {

@@ -20,7 +20,7 @@ function clearCanvas(canvas) {
 function frameColor(kind, shade, faded) {
   const hue = kind.hue + (shade / 255 - 0.5) * kind.spread, jitter = shade % 8;
   return isDark()
-    ? `hsl(${hue} ${kind.saturation * (faded ? 0.2 : 0.62)}% ${faded ? 21 : 31 + jitter}%)`
+    ? `hsl(${hue} ${kind.saturation * (faded ? 0.25 : 0.7)}% ${faded ? 24 : 33 + jitter}%)`
     : `hsl(${hue} ${kind.saturation * (faded ? 0.35 : 1)}% ${faded ? 90 : 70 + jitter}%)`;
 }
 
@@ -34,21 +34,31 @@ class Graph {
     Object.assign(this, {profile, selection, canvas, scroller, rows: []});
   }
 
-  // layout places the boxes that are wide enough to see when zoom fills the width.
+  // layout places the boxes that are wide enough to see when zoom fills the
+  // width. Runs of narrower ones become slivers, or they would look like self time.
   layout(zoom) {
     this.canvas.style.height = `${this.scroller.clientHeight}px`;
-    const width = this.canvas.clientWidth, scale = width / zoom.total, rows = this.rows = [];
+    const width = this.canvas.clientWidth, scale = width / zoom.total, rows = this.rows = [], slivers = [];
     for (let box = zoom; box; box = box.parent) rows[box.depth] = [{box, x: 0, width, above: box !== zoom}];
     for (let depth = zoom.depth; rows[depth]; depth++) {
       for (let {box, x} of rows[depth]) {
+        let sliver = null;
         for (const child of this.selection.children(box)) {
           const width = child.total * scale;
-          if (width >= 0.5) (rows[depth + 1] ??= []).push({box: child, x, width});
+          if (width >= 0.5) {
+            (rows[depth + 1] ??= []).push({box: child, x, width});
+            sliver = null;
+          } else if (sliver) {
+            sliver.width += width;
+          } else {
+            slivers.push(sliver = {depth: depth + 1, x, width});
+          }
           x += width;
         }
       }
     }
-    this.canvas.parentNode.style.height = `${Math.max(rows.length * ROW + 8, this.scroller.clientHeight)}px`;
+    this.slivers = slivers.filter(sliver => sliver.width >= 1);
+    this.canvas.parentNode.style.height = `${Math.max((rows.length + 1) * ROW, this.scroller.clientHeight)}px`;
   }
 
   // draw paints the rows that are scrolled into view. matches is null without a search.
@@ -56,6 +66,8 @@ class Graph {
     const context = clearCanvas(this.canvas), top = this.scroller.scrollTop;
     const {names, kindOf, shades, kinds} = this.profile;
     const [text, faint, match, page, idle] = ["--text", "--faint", "--match", "--page", "--idle"].map(themeColor);
+    context.fillStyle = idle;
+    for (const {depth, x, width} of this.slivers) context.fillRect(x, depth * ROW - top, width, ROW - 1);
     const last = Math.min(this.rows.length, (top + this.canvas.clientHeight) / ROW);
     for (let depth = Math.floor(top / ROW); depth < last; depth++) {
       const y = depth * ROW - top;

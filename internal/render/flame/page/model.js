@@ -51,10 +51,13 @@ async function load(base64) {
 class Weighing {
   constructor(profile) {
     this.profile = profile;
+    // For each node: the period and the samples that end there, and those at or under it.
     this.self = new Float64Array(profile.nodes.count);
+    this.own = new Float64Array(profile.nodes.count);
     this.total = new Float64Array(profile.nodes.count);
     this.samples = new Float64Array(profile.nodes.count);
     this.inside = new Uint8Array(profile.nodes.count);
+    this.childAt = new Int32Array(profile.names.length); // scratch for callers
     this.overTime = new Float64Array(profile.bucketCount);
     this.matchedOverTime = new Float64Array(profile.bucketCount);
   }
@@ -66,8 +69,8 @@ class Weighing {
   }
 
   weigh(event, threads, from, to) {
-    const {cells, nodes} = this.profile, {self, total, samples, inside, overTime, matchedOverTime} = this;
-    for (const sums of [self, samples, overTime, matchedOverTime]) sums.fill(0);
+    const {cells, nodes} = this.profile, {self, own, total, samples, inside, overTime, matchedOverTime} = this;
+    for (const sums of [self, own, overTime, matchedOverTime]) sums.fill(0);
     let matched = 0;
     for (let i = 0; i < cells.length; i++) {
       if (cells.event[i] !== event || !threads[cells.thread[i]]) continue;
@@ -76,11 +79,12 @@ class Weighing {
       matchedOverTime[bucket] += inside[node] * period;
       if (bucket < from || bucket >= to) continue;
       self[node] += period;
-      samples[node] += cells.count[i];
+      own[node] += cells.count[i];
       matched += inside[node] * period;
     }
     this.matched = matched;
     total.set(self);
+    samples.set(own);
     for (let i = nodes.count - 1; i > 0; i--) {
       total[nodes.parent[i]] += total[i];
       samples[nodes.parent[i]] += samples[i];
@@ -110,32 +114,36 @@ class Weighing {
     return children;
   }
 
-  // An inverted box holds the stacks that pass through it as flat triples:
-  // the next node towards the root, the stack's period and its sample count.
+  // An inverted box holds the stacks that pass through it as flat pairs: the
+  // next node towards the root, and the stack's leaf.
   callers(box) {
-    const {frame, parent} = this.profile.nodes, byFrame = new Map();
+    const {frame, parent} = this.profile.nodes, {self, own, childAt} = this, children = [];
     const stacks = box.parent ? box.stacks : this.leaves();
-    for (let i = 0; i < stacks.length; i += 3) {
-      const node = stacks[i];
+    for (let i = 0; i < stacks.length; i += 2) {
+      const node = stacks[i], leaf = stacks[i + 1];
       if (node === 0) continue;
-      let child = byFrame.get(frame[node]);
-      if (!child) {
+      let child = children[childAt[frame[node]]];
+      if (child?.frame !== frame[node]) {
         child = {frame: frame[node], total: 0, samples: 0, parent: box, depth: box.depth + 1, inverted: true, stacks: []};
-        byFrame.set(frame[node], child);
+        childAt[frame[node]] = children.push(child) - 1;
       }
-      child.total += stacks[i + 1];
-      child.samples += stacks[i + 2];
-      child.stacks.push(parent[node], stacks[i + 1], stacks[i + 2]);
+      child.total += self[leaf];
+      child.samples += own[leaf];
+      child.stacks.push(parent[node], leaf);
     }
     box.stacks = null;
-    return [...byFrame.values()].sort((a, b) => b.total - a.total || a.frame - b.frame);
+    return children.sort((a, b) => b.total - a.total || a.frame - b.frame);
   }
 
   leaves() {
-    const {count, parent} = this.profile.nodes, own = this.samples.slice(), stacks = [];
-    for (let i = 1; i < count; i++) own[parent[i]] -= this.samples[i];
-    for (let i = 1; i < count; i++) if (own[i] > 0) stacks.push(i, this.self[i], own[i]);
-    return stacks;
+    const stacks = new Int32Array(2 * this.own.length);
+    let length = 0;
+    for (let node = 1; node < this.own.length; node++) {
+      if (this.own[node] === 0) continue;
+      stacks[length++] = node;
+      stacks[length++] = node;
+    }
+    return stacks.subarray(0, length);
   }
 
   // follow returns the box of root's tree that comes closest to a box of an
