@@ -1,14 +1,12 @@
 package objfile
 
 import (
-	"bufio"
 	"bytes"
 	"debug/elf"
 	"fmt"
 	"io"
 	"strings"
 
-	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/zstd"
 	"github.com/ulikunitz/xz"
 )
@@ -20,25 +18,29 @@ func (s *Section) compressed() bool {
 	return s.Flags&elf.SHF_COMPRESSED != 0 || strings.HasPrefix(s.Name, ".zdebug_")
 }
 
+// Prefetch starts to decompress a small section on another core.
+func (s *Section) Prefetch() {
+	const small = 1 << 20
+	if s != nil && s.compressed() && s.Size < small {
+		go s.Data()
+	}
+}
+
 // inflate decompresses until size bytes are there, and reports whether no
 // more will come. Bytes that were handed out before are never written again.
 func (s *Section) inflate(size uint64) (data []byte, done bool) {
-	const step = 64 << 10
-	if s.inflater == nil && s.startInflating() != nil {
-		return nil, true
+	var err error
+	if s.extend == nil {
+		err = s.startInflating()
 	}
-	have, total := uint64(len(s.inflated)), uint64(cap(s.inflated))
-	if size > have {
-		want := min(max(size, have+step), total)
-		if _, err := io.ReadFull(s.inflater, s.inflated[have:want]); err != nil {
-			s.inflated = nil
-		} else {
-			s.inflated = s.inflated[:want]
-		}
+	for err == nil && uint64(len(s.inflated)) < min(size, uint64(cap(s.inflated))) {
+		s.inflated, err = s.extend(s.inflated)
+	}
+	if err != nil {
+		s.inflated = nil
 	}
 	if done = len(s.inflated) == cap(s.inflated); done {
-		_ = s.inflater.Close()
-		s.inflater = nil
+		s.extend = nil
 	}
 	return s.inflated, done
 }
@@ -64,22 +66,26 @@ func (s *Section) startInflating() error {
 	if c.Failed() || s.Size > f.size || size > maxSectionSize || size/maxExpansion > s.Size {
 		return fmt.Errorf("%d bytes cannot expand to %d", s.Size, size)
 	}
-	packed := bufio.NewReaderSize(io.NewSectionReader(f.reader, int64(s.Offset+c.Pos()), int64(s.Size-c.Pos())), 32<<10)
+	packed := io.NewSectionReader(f.reader, int64(s.Offset+c.Pos()), int64(s.Size-c.Pos()))
 	switch method {
 	case elf.COMPRESS_ZLIB:
-		// The checksum comes last, where a partial read never gets, so
-		// there is no use in computing it.
+		// zlib's checksum comes last, where a partial read never gets.
 		const zlibHeaderSize = 2
-		if _, err := packed.Discard(zlibHeaderSize); err != nil {
+		z := &inflater{in: make([]byte, packed.Size()+inflatePadding), pos: zlibHeaderSize}
+		if _, err := io.ReadFull(packed, z.in[:packed.Size()]); err != nil {
 			return err
 		}
-		s.inflater = flate.NewReader(packed)
+		s.extend = z.block
 	case elf.COMPRESS_ZSTD:
+		// Without concurrency, a decoder has nothing that needs closing.
 		decoder, err := zstd.NewReader(packed, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(128<<20))
 		if err != nil {
 			return err
 		}
-		s.inflater = decoder.IOReadCloser()
+		s.extend = func(out []byte) ([]byte, error) {
+			n, err := io.ReadFull(decoder, out[len(out):min(len(out)+128<<10, cap(out))])
+			return out[:len(out)+n], err
+		}
 	default:
 		return fmt.Errorf("unknown compression %d", method)
 	}

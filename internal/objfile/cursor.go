@@ -44,7 +44,13 @@ func (c *Cursor) MoveTo(pos uint64) {
 }
 
 // Skip moves n bytes forward.
-func (c *Cursor) Skip(n uint64) { c.Bytes(n) }
+func (c *Cursor) Skip(n uint64) {
+	if n > uint64(c.Len()) {
+		c.Fail()
+		return
+	}
+	c.pos += int(n)
+}
 
 // Bytes returns the next n bytes without copying them.
 func (c *Cursor) Bytes(n uint64) []byte {

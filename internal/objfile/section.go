@@ -2,7 +2,6 @@ package objfile
 
 import (
 	"debug/elf"
-	"io"
 	"math"
 	"strings"
 	"sync"
@@ -27,9 +26,10 @@ type Section struct {
 
 	file     *File
 	whole    atomic.Pointer[[]byte]
-	mu       sync.Mutex // held while reading; guards the fields below
-	inflater io.ReadCloser
-	inflated []byte // its capacity is the declared size
+	strings  atomic.Uint64                // how many were read
+	mu       sync.Mutex                   // held while reading; guards the fields below
+	extend   func([]byte) ([]byte, error) // appends the next piece
+	inflated []byte                       // its capacity is the declared size
 }
 
 func (f *File) readSections(at, entrySize, count uint64, namesIndex uint32) {
@@ -124,6 +124,12 @@ func (s *Section) Range(offset, size uint64) []byte {
 // String returns the NUL-terminated string at an offset, or "".
 func (s *Section) String(offset uint64) string {
 	const maxString = 1 << 20
+	// One read costs as much as copying this many bytes. Once the reads add
+	// up to the section, it is cheaper to have it all.
+	const readCost = 2048
+	if s != nil && s.strings.Add(1)*readCost > s.Size && !s.compressed() {
+		s.Data()
+	}
 	for size := uint64(256); size <= maxString; size *= 8 {
 		data := s.Range(offset, size)
 		if text := StringAt(data, 0); text != "" || uint64(len(data)) < size || data[0] == 0 {

@@ -50,6 +50,10 @@ func New(f *objfile.File, sources Sources) *Data {
 			d.codeStart, d.codeEnd = min(d.codeStart, max(s.Addr, 2)), max(d.codeEnd, s.Addr+s.Size)
 		}
 	}
+	// The first lookup needs these once it has got far enough into .debug_info.
+	for _, name := range []string{".debug_line", ".debug_abbrev", ".debug_str", ".debug_rnglists"} {
+		f.Section(name).Prefetch()
+	}
 	d.main = d.newContainer(f, "")
 	d.main.supplement = sync.OnceValue(func() *container { return d.newContainer(sources.Supplement(), "") })
 	d.pkg = sync.OnceValue(func() *container { return d.newContainer(sources.Package(), splitSuffix) })

@@ -33,11 +33,14 @@ const (
 	attrStrOffsetsBase
 	attrRangeListsBase
 	attrRangesBase
+	attrSibling
 	attrCount
 )
 
 func attrFor(code uint64) attr {
 	switch code {
+	case 0x01:
+		return attrSibling
 	case 0x03:
 		return attrName
 	case 0x6e, 0x2007: // the second is the MIPS extension that came before
@@ -84,6 +87,7 @@ type abbrev struct {
 	code        uint64
 	tag         uint64
 	hasChildren bool
+	hasSibling  bool
 	hasCode     bool // its entries have addresses
 	fields      []field
 	tailSize    uint64 // of the fixed-size fields after the last variable one
@@ -117,6 +121,7 @@ func (e encoding) readAbbrev(c *objfile.Cursor, pool []field) (abbrev, []field) 
 		}
 		f.size = int8(e.sizeOf(f.form))
 		pool = append(pool, f)
+		a.hasSibling = a.hasSibling || f.attr == attrSibling && f.form == formRef4
 		a.hasCode = a.hasCode || f.attr == attrLowPC || f.attr == attrRanges
 		if a.tailSize += uint64(f.size); f.size == variableSize {
 			a.tailSize, a.variable = 0, len(pool)-first

@@ -47,8 +47,8 @@ func (u *unit) readCode() *unitCode {
 	return code
 }
 
-// findFunctions visits every entry, since functions with code also hide in
-// the local classes of other functions.
+// findFunctions skips only inlined calls, since functions with code also hide
+// in the local classes of other functions.
 func (u *unit) findFunctions() (spans []objfile.Span[*function]) {
 	c, abbrevs := u.in.file.Cursor(u.body()), u.abbrevs()
 	c.MoveTo(u.rootOffset)
@@ -66,6 +66,9 @@ func (u *unit) findFunctions() (spans []objfile.Span[*function]) {
 				}
 				spans = append(spans, objfile.Span[*function]{Start: start, End: end, Value: fn})
 			}
+		case a.tag == tagInlinedSubroutine && a.hasSibling:
+			u.readEntry(&c, a, &e)
+			c.MoveTo(max(e[attrSibling].number, c.Pos()))
 		default:
 			u.skipEntry(&c, a)
 		}
