@@ -42,7 +42,8 @@ func explainUnsupported(e *Event, tid int) string {
 	case e.Type == format.TypeBreakpoint:
 		return "the address must be a multiple of the length, which is 1, 2, 4 or 8; x86 watches w, rw or x but not r alone"
 	case e.cgroup >= 0:
-		return "-G needs a kernel built with CONFIG_CGROUP_PERF, and an event that this machine has"
+		return "-G needs an event that this machine has, CONFIG_CGROUP_PERF and, on a cgroup2 hierarchy where nothing is enabled yet, " +
+			"any one controller: 'echo +pids >/sys/fs/cgroup/cgroup.subtree_control'"
 	case e.Precise() > 0:
 		return "this machine cannot sample it that precisely, or at all; use :P for the best on offer, or cpu-clock"
 	case e.leader != nil:
