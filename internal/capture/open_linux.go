@@ -215,6 +215,8 @@ func (s *Session) openOn(e *Event, tid, cpu int) (int, error) {
 		case errors.Is(err, os.ErrPermission) && !e.ModesChosen() && !e.Has(format.FlagExcludeKernel):
 			e.RestrictToUser()
 			restricted = true
+		case errors.Is(err, os.ErrPermission) && e.Has(format.FlagExcludeKernel) && !e.Has(format.FlagExcludeCallchainKernel):
+			e.Flags |= format.FlagExcludeCallchainKernel // recent kernels want this said too
 		case !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.EOPNOTSUPP) || !e.relax():
 			e.Event.Event = original
 			return -1, err
