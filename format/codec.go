@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"slices"
+	"unsafe"
 )
 
 // codec walks a wire layout in either direction, so that each layout is
@@ -174,8 +175,12 @@ func (c *codec) words(p *[]uint64, n int) {
 	}
 	b := c.take(8 * n)
 	words := resize(c, p, len(b)/8)
-	for i := range words {
-		words[i] = c.swap64(binary.LittleEndian.Uint64(b[8*i:]))
+	// Callchains are most of a recording, so they are copied in one go.
+	copy(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(words))), len(b)), b)
+	if c.bigEndian != hostIsBigEndian() {
+		for i, word := range words {
+			words[i] = bits.ReverseBytes64(word)
+		}
 	}
 }
 

@@ -61,9 +61,14 @@ func Build(recording *input.Recording, options Options) (*Profile, error) {
 		serials = max(serials, w.serials)
 		p.Unselected += w.unselected
 	}
+	locations, threads := c.fillLocations(p), c.fillThreads(p)
+	p.Samples = c.samples.drain(serials, func(s *Sample) {
+		s.Thread = threads[s.Thread]
+		for i, id := range s.Stack {
+			s.Stack[i] = locations[id]
+		}
+	})
 	c.fillTimes(p, recording.Features.Clock)
-	p.Samples = c.samples.drain(serials, c.fillLocations(p), p.Timeline)
-	c.fillThreads(p)
 	p.narrow(filter)
 	p.total()
 	return p, nil
@@ -86,7 +91,7 @@ func (p *Profile) total() {
 }
 
 func (c *collector) fillTimes(p *Profile, clock format.ClockData) {
-	var ticks []serialTick
+	var ticks []pendingTick
 	first, last := uint64(math.MaxUint64), uint64(0)
 	for _, w := range c.workers {
 		first, last = min(first, w.first), max(last, w.last)
@@ -97,12 +102,13 @@ func (c *collector) fillTimes(p *Profile, clock format.ClockData) {
 	if clock.WallNS != 0 && last != 0 {
 		p.Start = time.Unix(0, int64(clock.WallNS+first-clock.ClockNS))
 	}
-	slices.SortFunc(ticks, func(a, b serialTick) int { return cmp.Or(cmp.Compare(a.Time, b.Time), cmp.Compare(a.serial, b.serial)) })
-	p.Timeline = slices.Grow(p.Timeline, len(ticks))
-	for _, tick := range ticks {
-		tick.Time = min(max(tick.Time, first), last) - first
-		p.Timeline = append(p.Timeline, tick.Tick)
+	slices.SortFunc(ticks, func(a, b pendingTick) int {
+		return cmp.Or(cmp.Compare(a.time, b.time), cmp.Compare(a.serial, b.serial))
+	})
+	for i := range ticks {
+		ticks[i].time = min(max(ticks[i].time, first), last) - first
 	}
+	p.Timeline = settle(ticks)
 }
 
 // fillLocations names the places, in order of binary and offset. It returns
@@ -156,35 +162,40 @@ func (c *collector) fillLocations(p *Profile) (renumber []uint32) {
 		}
 	})
 	for _, b := range hit {
+		problem := b.Problem()
 		p.Mappings = append(p.Mappings, Mapping{
 			Kind: b.Ref.Kind, Name: b.Name, Path: b.Path(), BuildID: hex.EncodeToString(b.BuildID()),
-			Start: b.Start, Limit: b.Limit, Offset: b.Offset, Problem: b.Problem(),
+			Start: b.Start, Limit: b.Limit, Offset: b.Offset, Problem: problem,
+			Unreadable: problem != "" && b.Ref.Kind == symbol.File && !readable(b),
 		})
 	}
 	return renumber
 }
 
-// fillThreads lists the threads that have samples, and points the samples at
-// them.
-func (c *collector) fillThreads(p *Profile) {
+func readable(b *replay.Binary) bool {
+	object, _ := b.Object()
+	return object != nil
+}
+
+// fillThreads lists the threads that have samples. It returns the index in
+// p.Threads of each replay.Thread's ID.
+func (c *collector) fillThreads(p *Profile) (renumber []uint32) {
 	seen := map[uint32]*replay.Thread{}
 	for _, w := range c.workers {
 		maps.Copy(seen, w.threads)
 	}
 	ids := slices.Sorted(maps.Keys(seen))
 	if len(ids) == 0 {
-		return
+		return nil
 	}
 	var threads index[Thread]
-	renumber := make([]uint32, ids[len(ids)-1]+1)
+	renumber = make([]uint32, ids[len(ids)-1]+1)
 	for _, id := range ids {
 		t := seen[id]
 		renumber[id], _ = threads.intern(Thread{Comm: t.SettledComm(), PID: t.PID, TID: t.TID})
 	}
 	p.Threads = threads.list
-	for i := range p.Samples {
-		p.Samples[i].Thread = renumber[p.Samples[i].Thread]
-	}
+	return renumber
 }
 
 // index numbers values in order of first appearance.

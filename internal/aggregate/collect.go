@@ -25,22 +25,21 @@ type worker struct {
 	cache   *placeCache
 	sample  format.Sample
 	stack   []uint32
+	adder   *adder
 
 	threads     map[uint32]*replay.Thread
 	lastThread  *replay.Thread
-	ticks       []serialTick
+	ticks       []pendingTick
 	first, last uint64
 	serials     uint64
 	unselected  uint64
 }
 
-type serialTick struct {
-	Tick
-	serial uint64
-}
-
 func (c *collector) newWorker() func(*replay.Batch) {
-	w := &worker{collector: c, stacker: c.player.NewStacker(), threads: map[uint32]*replay.Thread{}, first: math.MaxUint64}
+	w := &worker{
+		collector: c, stacker: c.player.NewStacker(), adder: c.samples.newAdder(),
+		threads: map[uint32]*replay.Thread{}, first: math.MaxUint64,
+	}
 	c.workers = append(c.workers, w)
 	return w.take
 }
@@ -74,7 +73,7 @@ func (w *worker) add(item *replay.Item, serial uint64) {
 		frame := &frames[i]
 		p := place{frame.Offset, unmapped}
 		if frame.Binary != nil {
-			p.binary = frame.Binary.ID + firstBinary
+			p.binary = uint64(frame.Binary.ID) + firstBinary
 		} else if frame.Address == 0 && i > 0 {
 			// The null that ends a chain of frame pointers is no frame.
 			continue
@@ -86,18 +85,18 @@ func (w *worker) add(item *replay.Item, serial uint64) {
 	}
 	w.stack = stack
 
-	l := labels{thread: item.Thread.ID, event: uint16(sample.Event.Index), cpu: NoCPU}
+	one := Sample{Stack: stack, Count: 1, Period: sample.Period, Thread: item.Thread.ID, Event: uint16(sample.Event.Index), CPU: NoCPU}
 	if w.options.CPU && sample.Event.Samples(format.SampleCPU) {
-		l.cpu = int16(min(sample.CPU, math.MaxInt16))
+		one.CPU = int16(min(sample.CPU, math.MaxInt16))
 	}
 	if item.Thread != w.lastThread {
 		w.threads[item.Thread.ID], w.lastThread = item.Thread, item.Thread
 	}
-	id := w.samples.add(l, stack, 1, sample.Period, serial)
+	sum := w.adder.add(&one, serial)
 	if sample.Time != 0 && sample.Time < madeUpTimes {
 		w.first, w.last = min(w.first, sample.Time), max(w.last, sample.Time)
 	}
 	if w.options.Timeline {
-		w.ticks = append(w.ticks, serialTick{Tick{sample.Time, sample.Period, uint32(id)}, serial})
+		w.ticks = append(w.ticks, pendingTick{sample.Time, sample.Period, serial, sum})
 	}
 }

@@ -16,7 +16,7 @@ const (
 type place struct {
 	offset uint64
 	// binary is a replay.Binary's ID plus firstBinary, or one of the two below.
-	binary uint32
+	binary uint64
 }
 
 const (
@@ -27,7 +27,7 @@ const (
 
 const goldenRatio = 0x9e3779b97f4a7c15
 
-func (p place) hash() uint64 { return (p.offset + uint64(p.binary)<<40) * goldenRatio }
+func (p place) hash() uint64 { return (p.offset + p.binary<<40) * goldenRatio }
 
 // placeTable numbers places. The numbers depend on which worker came first, so
 // they are replaced when the profile is assembled.
@@ -77,8 +77,8 @@ type placeCache [1 << placeCacheBits]struct {
 
 func (c *placeCache) intern(table *placeTable, p place) uint32 {
 	entry := &c[p.hash()>>(64-placeCacheBits)]
-	if entry.offset != p.offset || entry.binary != p.binary {
-		entry.offset, entry.binary, entry.id = p.offset, p.binary, table.intern(p)
+	if entry.offset != p.offset || entry.binary != uint32(p.binary) {
+		entry.offset, entry.binary, entry.id = p.offset, uint32(p.binary), table.intern(p)
 	}
 	return entry.id
 }

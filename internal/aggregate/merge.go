@@ -3,7 +3,6 @@ package aggregate
 import (
 	"cmp"
 	"runtime"
-	"slices"
 
 	"gperf/internal/input"
 	"gperf/internal/symbol"
@@ -32,6 +31,7 @@ func Load(paths []string, options Options) (*Profile, error) {
 		}
 	}()
 	m := new(merger)
+	m.adder = m.samples.newAdder()
 	for result := range pending {
 		one := <-result
 		if one.err != nil {
@@ -46,7 +46,7 @@ func Load(paths []string, options Options) (*Profile, error) {
 type loaded struct {
 	profile *Profile
 	host    string
-	err error
+	err     error
 }
 
 func load(path string, options Options) loaded {
@@ -67,6 +67,8 @@ type merger struct {
 	locations index[locationKey]
 	threads   index[Thread]
 	samples   sampleTable
+	adder     *adder
+	ticks     []pendingTick
 	serials   uint64
 }
 
@@ -98,17 +100,18 @@ func (m *merger) add(one loaded) {
 		thread.Host = one.host
 		threads[i], _ = m.threads.intern(thread)
 	}
-	ids := make([]sampleID, len(p.Samples))
+	sums := make([]*entry, len(p.Samples))
 	for i, s := range p.Samples {
 		for j, location := range s.Stack {
 			s.Stack[j] = locations[location]
 		}
-		ids[i] = m.samples.add(labels{threads[s.Thread], events[s.Event], s.CPU}, s.Stack, s.Count, s.Period, m.serials)
+		s.Thread, s.Event = threads[s.Thread], events[s.Event]
+		sums[i] = m.adder.add(&s, m.serials)
 		m.serials++
 	}
 	// Recordings share no clock, so they follow each other on the timeline.
 	for _, tick := range p.Timeline {
-		m.sum.Timeline = append(m.sum.Timeline, Tick{tick.Time + uint64(m.sum.Duration), tick.Period, uint32(ids[tick.Sample])})
+		m.ticks = append(m.ticks, pendingTick{time: tick.Time + uint64(m.sum.Duration), period: tick.Period, entry: sums[tick.Sample]})
 	}
 	m.sum.Duration += p.Duration
 	if m.sum.Start.IsZero() || !p.Start.IsZero() && p.Start.Before(m.sum.Start) {
@@ -179,12 +182,9 @@ func (m *Mapping) cover(other *Mapping) {
 
 func (m *merger) finish() *Profile {
 	p := m.sum
-	unchanged := make([]uint32, len(p.Locations))
-	for i := range unchanged {
-		unchanged[i] = uint32(i)
-	}
-	p.Threads = slices.Clip(m.threads.list)
-	p.Samples = m.samples.drain(m.serials, unchanged, p.Timeline)
+	p.Threads = m.threads.list
+	p.Samples = m.samples.drain(m.serials, func(*Sample) {})
+	p.Timeline = settle(m.ticks)
 	p.total()
 	return &p
 }

@@ -64,6 +64,9 @@ type Mapping struct {
 	Start, Limit, Offset uint64
 	// Problem says why names are missing and what to do, or is empty.
 	Problem string
+	// Unreadable marks a file that is missing or is another build, and so lent
+	// no unwind tables either.
+	Unreadable bool
 }
 
 // Location is one address.

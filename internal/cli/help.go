@@ -26,6 +26,9 @@ func printHelp(cmd *cobra.Command, _ []string) {
 			}
 		}
 	}
-	fmt.Fprintf(&text, "\nFlags:\n%s", cmd.Flags().FlagUsagesWrapped(100))
+	// Nobody types --quiet=true; the blanks keep the columns in line.
+	const switchValues = "[=true|false]"
+	flags := strings.ReplaceAll(cmd.Flags().FlagUsagesWrapped(120), switchValues, strings.Repeat(" ", len(switchValues)))
+	fmt.Fprintf(&text, "\nFlags:\n%s", flags)
 	_, _ = fmt.Fprint(cmd.OutOrStdout(), text.String())
 }

@@ -233,7 +233,7 @@ func (m *Machine) mmap(r *format.Mmap, misc format.Misc) *Binary {
 	ref := symbol.RefOf(r, mode == format.ModeKernel)
 	const protExec = 4
 	made := mapping{
-		start: r.Start, end: endOf(r.Start, r.Size), record: r,
+		start: r.Start, end: endOf(r.Start, r.Size), record: r, generated: ref.Kind == symbol.JIT,
 		executable: misc&format.MiscMmapData == 0 && (r.Plain || r.Prot == 0 || r.Prot&protExec != 0),
 	}
 	switch ref.Kind {

@@ -16,6 +16,8 @@ type mapping struct {
 	// record is the Mmap or Ksymbol that made the mapping.
 	record     format.Body
 	executable bool
+	// generated marks JIT code, which is told apart by when it ran.
+	generated bool
 }
 
 func (m *mapping) contains(addr uint64) bool { return addr-m.start < m.end-m.start }

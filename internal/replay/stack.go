@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"gperf/format"
-	"gperf/internal/symbol"
 	"gperf/internal/unwind"
 )
 
@@ -43,8 +42,8 @@ func (p *Player) NewStacker() *Stacker {
 
 // Leaf places the sample's own address.
 func (s *Stacker) Leaf(item *Item, sample *format.Sample) Frame {
-	frame := Frame{Address: sample.IP, Offset: sample.IP, Mode: sample.Misc.Mode()}
-	frame.place(item.view.find(frame.Mode, sample.IP), sample.Time)
+	frame := Frame{Address: sample.IP, Mode: sample.Misc.Mode()}
+	frame.place(item.view.find(frame.Mode, sample.IP), sample.IP, sample.Time)
 	return frame
 }
 
@@ -63,14 +62,15 @@ func (v *view) find(mode format.Misc, addr uint64) *mapping {
 	return nil
 }
 
-func (f *Frame) place(m *mapping, time uint64) {
-	if m == nil {
-		return
-	}
-	f.Binary = m.binary
-	f.Offset += m.bias
-	if m.binary.Ref.Kind == symbol.JIT {
-		f.Offset = m.binary.JITOffset(f.Offset, time)
+// place puts f at addr in m, which may be nil.
+func (f *Frame) place(m *mapping, addr, time uint64) {
+	switch {
+	case m == nil:
+		f.Binary, f.Offset = nil, addr
+	case m.generated:
+		f.Binary, f.Offset = m.binary, m.binary.JITOffset(addr, time)
+	default:
+		f.Binary, f.Offset = m.binary, addr+m.bias
 	}
 }
 
@@ -82,33 +82,36 @@ const defaultMaxStack = 127
 // callchain has the one frame of its own address.
 func (s *Stacker) Frames(item *Item, sample *format.Sample) (frames []Frame, truncated bool) {
 	chain, rebuilt := s.callchain(item, sample)
-	frames = slices.Grow(s.frames[:0], len(chain)+2)
-	mode, isReturn := sample.Misc.Mode(), false
+	// Filling frames in place is several times faster than appending them.
+	frames, n := slices.Grow(s.frames[:0], len(chain)+2)[:len(chain)], 0
+	mode, back := sample.Misc.Mode(), uint64(0)
 	// Neighbouring frames are mostly in one mapping.
 	var last *mapping
 	for _, addr := range chain {
-		if addr == format.ChainTruncated || addr == format.ContextUserDeferred {
-			truncated = true
-			break
+		if addr >= format.ChainTruncated {
+			if truncated = addr == format.ChainTruncated || addr == format.ContextUserDeferred; truncated {
+				break
+			}
+			if addr >= format.ContextMin {
+				mode, back, last = modeOf(addr), 0, nil
+				continue
+			}
 		}
-		if addr >= format.ContextMin {
-			mode, isReturn, last = modeOf(addr), false, nil
-			continue
+		at := addr - min(back, addr)
+		if last == nil || last == &item.view.kernel.image || !last.contains(at) {
+			last = item.view.find(mode, at)
 		}
-		frame := Frame{Address: addr, Offset: addr, Return: isReturn, Mode: mode}
-		if isReturn && addr != 0 {
-			frame.Offset--
-		}
-		if last == nil || last == &item.view.kernel.image || !last.contains(frame.Offset) {
-			last = item.view.find(mode, frame.Offset)
-		}
-		if last == nil && mode == format.ModeUser && !isReturn && len(frames) > 0 {
+		in := last
+		if in == nil && mode == format.ModeUser && back == 0 && n > 0 {
 			// Within an exec, the kernel would still return to the old image.
-			frame.place(item.view.beforeExec.find(addr), sample.Time)
+			in = item.view.beforeExec.find(at)
 		}
-		frame.place(last, sample.Time)
-		frames, isReturn = append(frames, frame), true
+		frame := &frames[n]
+		frame.Address, frame.Return, frame.Mode = addr, back != 0, mode
+		frame.place(in, at, sample.Time)
+		n, back = n+1, 1
 	}
+	frames = frames[:n]
 	if !rebuilt && len(frames) == int(cmp.Or(sample.Event.MaxStack, defaultMaxStack)) {
 		truncated = true
 	}

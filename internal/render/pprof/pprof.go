@@ -205,10 +205,7 @@ func (e *encoder) samples(m message, samples []aggregate.Sample) message {
 	var sample, list message
 	for i := range samples {
 		s := &samples[i]
-		list = list[:0]
-		for _, location := range s.Stack {
-			list = list.varint(uint64(location) + 1)
-		}
+		list = list[:0].ids(s.Stack)
 		sample = sample[:0].bytes(sampleLocations, list)
 
 		column := e.columns[s.Event]

@@ -1,6 +1,10 @@
 package pprof
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"math/bits"
+	"slices"
+)
 
 // message is protocol buffer encoding under construction. Fields whose value
 // is zero are left out, as in proto3.
@@ -13,6 +17,22 @@ func (m message) number(field int, v uint64) message {
 		return m
 	}
 	return m.varint(uint64(field) << 3).varint(v)
+}
+
+// ids appends indexes as the varints of IDs, which count from 1. It does not
+// branch on their lengths, which a CPU cannot predict.
+func (m message) ids(indexes []uint32) message {
+	at := len(m)
+	m = slices.Grow(m, 5*len(indexes)+8)
+	m = m[:cap(m)]
+	for _, index := range indexes {
+		id := uint64(index) + 1
+		size := (bits.Len64(id) + 6) * 37 >> 8 // divided by 7
+		groups := id&0x7f | id<<1&0x7f00 | id<<2&0x7f0000 | id<<3&0x7f000000 | id<<4&0x7f00000000
+		binary.LittleEndian.PutUint64(m[at:], groups|0x80808080>>(uint(40-8*size)&63))
+		at += size
+	}
+	return m[:at]
 }
 
 // bytes adds a string, a packed list or a nested message.

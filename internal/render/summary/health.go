@@ -44,10 +44,15 @@ func Health(w io.Writer, p *aggregate.Profile) {
 			unnamed[leaf.Mapping] += s.Count
 		}
 	}
-	truncated.print(w, p, "have a stack that was cut short",
-		"deeper than what was recorded, or without unwind tables; try 'gperf record' with its default --call-graph")
-	unnamed.print(w, p, "were taken in code without a name",
-		"no symbol covers these addresses; install its debug symbols or set DEBUGINFOD_URLS")
+	truncated.print(w, p, "have a stack that was cut short", func(m *aggregate.Mapping) string {
+		if m.Unreadable {
+			return m.Problem
+		}
+		return "the stack goes deeper than was recorded, or has no unwind tables here; 'gperf record' without --call-graph reaches furthest"
+	})
+	unnamed.print(w, p, "were taken in code without a name", func(m *aggregate.Mapping) string {
+		return cmp.Or(m.Problem, "no symbol covers these addresses; install its debug symbols or set DEBUGINFOD_URLS")
+	})
 }
 
 // blame counts faulty samples by the mapping responsible.
@@ -59,7 +64,7 @@ const (
 	mostCulprits = 3
 )
 
-func (b blame) print(w io.Writer, p *aggregate.Profile, fault, usualCause string) {
+func (b blame) print(w io.Writer, p *aggregate.Profile, fault string, causeIn func(*aggregate.Mapping) string) {
 	var faulty uint64
 	for _, count := range b {
 		faulty += count
@@ -73,7 +78,7 @@ func (b blame) print(w io.Writer, p *aggregate.Profile, fault, usualCause string
 	for _, mapping := range culprits[:min(mostCulprits, len(culprits))] {
 		cause := "the recording has no mapping for these addresses; it was made without the privilege to see them, or lost records"
 		if mapping != aggregate.NoMapping {
-			cause = cmp.Or(p.Mappings[mapping].Problem, usualCause)
+			cause = causeIn(&p.Mappings[mapping])
 		}
 		fmt.Fprintf(w, "%8s  %s: %s\n", text.Share(b[mapping], total), text.Safe(binaryOf(p, mapping)), text.Safe(cause))
 	}
