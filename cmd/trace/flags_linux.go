@@ -102,10 +102,14 @@ func (f *viewFlags) register(set *pflag.FlagSet) {
 	set.StringVarP(&f.options.Output, "output", "o", "-", "write to `FILE`, or with - to standard output")
 	set.StringVarP(&f.input, "input", "i", "", "replay this `RECORDING`, from gperf trace record")
 	cli.AddSymbolFlags(set, &f.symbols)
+	// Both have --vmlinux, and AddFlagSet keeps the one that is there.
+	var bpf pflag.FlagSet
+	f.options.BPF.AddFlags(&bpf)
+	set.AddFlagSet(&bpf)
 }
 
 func (f *viewFlags) settle(set *pflag.FlagSet, args []string) error {
-	f.options.Target.Command = args
+	f.options.Target.Command, f.options.BPF.Vmlinux = args, f.symbols.Vmlinux
 	f.stacks = f.stacks || f.view.MaxStack > 0
 	if err := f.captureFlags.settle(); err != nil {
 		return err

@@ -93,6 +93,7 @@ func recordCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	f.register(flags, event.StacksAuto)
+	f.options.BPF.AddFlags(flags)
 	flags.StringVarP(&f.options.Output, "output", "o", "perf.data", "write to `FILE`, or with - to standard output")
 	flags.BoolFuncP("compress", "z", "compress with zstd", func(string) error {
 		file.CompressionLevel = 1

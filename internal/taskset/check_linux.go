@@ -66,7 +66,7 @@ func (s *Set) checkState(wanted, unwanted int32, skip string) asm.Instructions {
 	return append(check, asm.And.Imm(asm.R0, wanted), asm.JEq.Imm(asm.R0, 0, skip))
 }
 
-// checkPlace skips a task on another CPU, of another user or in another cgroup.
+// checkPlace skips a task on another CPU or in another cgroup.
 func (s *Set) checkPlace(skip string) asm.Instructions {
 	var check asm.Instructions
 	if len(s.spec.CPUs) > 0 {
@@ -75,9 +75,6 @@ func (s *Set) checkPlace(skip string) asm.Instructions {
 			tests = append(tests, asm.Instructions{asm.JEq.Imm32(asm.R0, int32(cpu), "")})
 		}
 		check = append(append(check, asm.FnGetSmpProcessorId.Call()), anyOf(tests, skip)...)
-	}
-	if s.spec.UID != nil {
-		check = append(check, asm.FnGetCurrentUidGid.Call(), asm.JNE.Imm32(asm.R0, int32(*s.spec.UID), skip))
 	}
 	if s.cgroups != nil {
 		var tests []asm.Instructions

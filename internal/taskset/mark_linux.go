@@ -102,7 +102,10 @@ func (s *Set) mark(m marks) ([]task, error) {
 }
 
 func (s *Set) rememberExcluded(tasks []task) {
-	excluded := map[int32]bool{}
+	// Inside a namespace, samples of all the tasks outside it have the ID 0.
+	var depth uint64
+	_ = s.objects.Variables["own_level"].Get(&depth) // it reads memory that is mapped already
+	excluded := map[int32]bool{0: s.spec.Visible && depth > 0}
 	for _, t := range tasks {
 		if s.states[t.Slot]&filtered != 0 {
 			excluded[t.TID] = true

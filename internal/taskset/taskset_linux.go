@@ -43,7 +43,7 @@ const (
 const maxTasks = 1 << 22
 
 // Spec describes the tasks of a run. All, Visible, PIDs, TIDs and
-// Set.AddWorkload add tasks; CPUs, Cgroups and UID narrow them. gperf itself is always left out.
+// Set.AddWorkload add tasks; CPUs and Cgroups narrow them. gperf itself is always left out.
 type Spec struct {
 	// All allows every task.
 	All bool
@@ -59,8 +59,6 @@ type Spec struct {
 	CPUs []int
 	// Cgroups keeps tasks in or below these directories of the cgroup v2 tree.
 	Cgroups []string
-	// UID keeps tasks with this real user ID.
-	UID *uint32
 
 	// Types shares the kernel's BTF with the caller's programs. It may be nil.
 	Types *btf.Cache

@@ -104,7 +104,6 @@ func startFamily(t *testing.T, program string, cloneFlags uintptr) (int, func())
 func TestSelection(t *testing.T) {
 	testenv.BPF(t)
 	program := testenv.Compile(t, "cc", "family.c", family, "-pthread")
-	root, other := uint32(0), uint32(12345)
 	var cpus []int
 	for cpu := range ebpf.MustPossibleCPU() {
 		cpus = append(cpus, cpu)
@@ -125,8 +124,7 @@ func TestSelection(t *testing.T) {
 		{name: "process alone", spec: Spec{NoInherit: true}, pid: true, want: 2012},
 		{name: "thread alone", spec: Spec{NoInherit: true}, tid: true, want: 1},
 		{name: "excluded but for its child", pid: true, exclude: true, want: 100},
-		{name: "its user and CPUs", spec: Spec{UID: &root, CPUs: cpus}, pid: true, want: 2112},
-		{name: "another user", spec: Spec{UID: &other}, pid: true, want: 0},
+		{name: "its CPUs", spec: Spec{CPUs: cpus}, pid: true, want: 2112},
 		{name: "other CPUs", spec: Spec{CPUs: []int{9000, 9001}}, pid: true, want: 0},
 	} {
 		t.Run(test.name, func(t *testing.T) {

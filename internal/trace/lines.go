@@ -58,7 +58,6 @@ type lineMaker struct {
 	*printer
 	decoder *syscalls.Decoder
 	stacker *replay.Stacker
-	frames  map[frameKey][]byte
 	// summary covers the calls that this worker saw.
 	summary summary
 	sample  format.Sample
@@ -204,13 +203,29 @@ func (m *lineMaker) addEvent(out []byte, page *page, item *replay.Item) []byte {
 }
 
 func (m *lineMaker) endLine(out []byte, page *page, l line, item *replay.Item) []byte {
-	if m.MaxStack > 0 && item.Event.Samples(format.SampleCallchain) {
-		out = m.appendStack(out, item)
+	var frames []replay.Frame
+	truncated := false
+	if m.MaxStack > 0 && len(m.sample.Callchain)+len(m.sample.Stack) > 0 {
+		if frames, truncated = m.stacker.Frames(item, &m.sample); len(frames) > m.MaxStack {
+			frames, truncated = frames[:m.MaxStack], false
+		}
 	}
-	if m.JSON {
-		out = append(out, '}')
+	switch {
+	case m.JSON && frames != nil:
+		out = m.stacks.Append(append(out, `,"stack":[`...), frames)
+		if truncated {
+			out = append(out, `{"sym":"[truncated]"},`...)
+		}
+		out = append(out[:len(out)-1], "]}\n"...)
+	case m.JSON:
+		out = append(out, "}\n"...)
+	case frames != nil:
+		if out = m.stacks.Append(append(out, '\n'), frames); truncated {
+			out = append(out, "\t                 [truncated]\n"...)
+		}
+	default:
+		out = append(out, '\n')
 	}
-	out = append(out, '\n')
 	l.end = int32(len(out))
 	page.lines = append(page.lines, l)
 	return out

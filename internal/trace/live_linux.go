@@ -6,10 +6,12 @@ import (
 	"syscall"
 
 	"gperf/format"
+	"gperf/internal/bpfevent"
 	"gperf/internal/capture"
 	"gperf/internal/event"
 	"gperf/internal/recorder"
 	"gperf/internal/symbol"
+	"gperf/internal/taskset"
 )
 
 // MaxStringLimit is the most that can be kept of one buffer.
@@ -27,6 +29,7 @@ type Options struct {
 	StringLimit int
 	// RingSize is in bytes for each CPU, or 0 for the default.
 	RingSize int
+	BPF      bpfevent.Options
 	// Output is a path, or "-" for standard output.
 	Output string
 }
@@ -39,6 +42,12 @@ func (o *Options) configure(calls *source) (config capture.Config, err error) {
 		Target: o.Target, RingSize: o.RingSize, Extensions: []capture.Extension{calls.extension()},
 		Sampling: event.Sampling{CallGraph: o.CallGraph, NoInherit: o.NoInherit, CPU: true},
 	}
+	o.BPF.Warnings, o.BPF.Tasks = os.Stderr, func() *taskset.Set { return calls.tasks }
+	others, err := bpfevent.New(o.Choice.Events, o.BPF)
+	if err != nil {
+		return config, err
+	}
+	config.Extensions = append(config.Extensions, others.Extension())
 	config.Events, err = event.Host().Resolve(o.Choice.Events)
 	return config, err
 }

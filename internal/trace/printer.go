@@ -15,6 +15,7 @@ import (
 	"sync"
 
 	"gperf/format"
+	"gperf/internal/render/script"
 	"gperf/internal/replay"
 	"gperf/internal/symbol"
 	"gperf/internal/syscalls"
@@ -69,6 +70,7 @@ type printer struct {
 	stop func()
 
 	formats map[uint64]*tracefmt.Event
+	stacks  script.StackPrinter
 	pages   sync.Map // by *replay.Batch, of which there are few
 	workers []*lineMaker
 
@@ -86,6 +88,9 @@ var errEnough = errors.New("enough events")
 // run prints the source's records, and returns what was wrong with them.
 func (p *printer) run(source replay.Source, features *format.Features, store *symbol.Store) (faults []error, err error) {
 	p.formats = tracefmt.ParseAll(features.TracingData, source.Layout().BigEndian)
+	if p.MaxStack > 0 {
+		p.stacks = script.NewStackPrinter(p.JSON)
+	}
 	player := replay.NewPlayer(source, features, store)
 	player.Live, player.ForgetExited = p.filter == nil, true
 	err = player.Run(func() func(*replay.Batch) {

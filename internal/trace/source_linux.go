@@ -78,24 +78,9 @@ func addOutput(session *capture.Session, name string, graph event.CallGraph) *ca
 
 func (s *source) openTasks(session *capture.Session) (err error) {
 	target := session.Target
-	spec := taskset.Spec{Visible: target.SystemWide(), PIDs: session.PIDs, TIDs: target.TIDs, NoInherit: s.options.NoInherit, Types: s.types}
-	if target.CPUs != "" {
-		spec.CPUs = session.CPUs
-	}
-	for _, name := range target.Cgroups {
-		dir, err := capture.CgroupDir(name)
-		if err != nil {
-			return err
-		}
-		spec.Cgroups = append(spec.Cgroups, dir)
-	}
-	if s.tasks, err = taskset.Open(spec); err != nil {
+	s.tasks, err = taskset.OpenTarget(session, taskset.Spec{Visible: true, NoInherit: s.options.NoInherit, Types: s.types})
+	if err != nil {
 		return err
-	}
-	if session.Workload != 0 && !target.Attached() {
-		if err := s.tasks.AddWorkload(session.Workload); err != nil {
-			return err
-		}
 	}
 	if len(s.options.FilterPIDs) > 0 {
 		if err := s.tasks.Exclude(s.options.FilterPIDs...); err != nil {

@@ -69,6 +69,7 @@ struct plan {
 struct thread {
 	struct plan plan;
 	bool in_call;
+	bool launching; /* the call is the workload's first exec */
 	u8 retry; /* by step: its memory was not resident at entry */
 
 	/* The item being copied. */

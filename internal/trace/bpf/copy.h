@@ -99,7 +99,7 @@ static __always_inline bool copy_string(struct thread *t, const void *address, b
 		t->faulted = true;
 		return false;
 	}
-	t->call.size += size;
+	t->call.size += size ?: 1; /* older kernels do not count the NUL of an empty string */
 	/* The longest path fills the buffer exactly. */
 	if (user && size == MAX_COPY && user_integer(t, (u64)address + MAX_COPY - 1, 1)) {
 		t->item_flags |= ITEM_MORE;

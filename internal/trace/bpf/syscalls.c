@@ -227,6 +227,7 @@ int on_enter(u64 *ctx)
 	}
 
 	begin(t, plan, abi, number, (void *)ctx[0]);
+	t->launching = verdict == TASK_LAUNCHING;
 	if (send_calls)
 		for (u32 i = 0; i < MAX_STEPS && t->plan.steps[i].op; i++)
 			if (!t->plan.steps[i].at_exit)
@@ -289,7 +290,7 @@ int on_switch(u64 *ctx)
 	if (preempted || !task->__state)
 		return 0;
 	struct thread *t = thread_of(task, 0);
-	if (!t || !t->in_call || t->call.flags)
+	if (!t || !t->in_call || t->launching || t->call.flags)
 		return 0;
 	t->call.flags = UNFINISHED;
 	t->call.flags = send_rich(ctx, &t->call) ? RESUMED : 0;
