@@ -25,7 +25,7 @@ type worker struct {
 	cache   *placeCache
 	sample  format.Sample
 	stack   []uint32
-	adder   *adder
+	adder   adder
 
 	threads     map[uint32]*replay.Thread
 	lastThread  *replay.Thread
@@ -37,7 +37,7 @@ type worker struct {
 
 func (c *collector) newWorker() func(*replay.Batch) {
 	w := &worker{
-		collector: c, stacker: c.player.NewStacker(), adder: c.samples.newAdder(),
+		collector: c, stacker: c.player.NewStacker(), adder: adder{table: &c.samples},
 		threads: map[uint32]*replay.Thread{}, first: math.MaxUint64,
 	}
 	c.workers = append(c.workers, w)

@@ -31,7 +31,7 @@ func Load(paths []string, options Options) (*Profile, error) {
 		}
 	}()
 	m := new(merger)
-	m.adder = m.samples.newAdder()
+	m.adder.table = &m.samples
 	for result := range pending {
 		one := <-result
 		if one.err != nil {
@@ -67,7 +67,7 @@ type merger struct {
 	locations index[locationKey]
 	threads   index[Thread]
 	samples   sampleTable
-	adder     *adder
+	adder     adder
 	ticks     []pendingTick
 	serials   uint64
 }

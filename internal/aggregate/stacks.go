@@ -4,52 +4,77 @@ import (
 	"math/bits"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"unsafe"
 
 	"gperf/internal/parallel"
 )
 
 // sampleTable sums samples that agree in stack, thread, event and CPU.
 // Goroutines add to it concurrently, each through an adder of its own.
+//
+// It is the bulk of a report's memory, so it holds no pointers for the garbage
+// collector to follow.
 type sampleTable struct {
 	shards [shards]sampleShard
-	adders []*adder
+	// blocks only ever grows, under growing; readers take no lock.
+	blocks  atomic.Pointer[[]*block]
+	growing sync.Mutex
 }
 
-// sampleShard is an open-addressed hash table. A probe reads only hashes, of
-// which many fit in a cache line; 0 marks a free slot.
+// sampleShard is an open-addressed hash table. A slot is 0 if free, and else
+// holds part of the hash above the entry's block and its place in that.
 type sampleShard struct {
 	sync.Mutex
-	used    int
-	hashes  []uint32
-	entries []*entry
+	used  int
+	slots []uint64
+	_     [24]byte // keeps each lock on a cache line of its own
 }
 
-type entry struct {
-	Sample
-	// first is the serial number of the earliest sample in the sum. drain
-	// replaces it with the entry's rank.
-	first uint64
-}
-
-// adder owns the memory of the entries that it made. Filling its blocks in
-// order keeps both the writes and every later pass over the samples sequential.
-type adder struct {
-	table   *sampleTable
-	entries [][]entry
-	stacks  []uint32
-}
-
-// Blocks double in size up to these, so that small profiles stay small.
 const (
-	maxEntryBlock = 8 << 10
-	maxStackBlock = 128 << 10
+	blockBits = 16
+	hashShift = 40
 )
 
-// newAdder must not be called concurrently.
-func (t *sampleTable) newAdder() *adder {
-	a := &adder{table: t, entries: [][]entry{nil}}
-	t.adders = append(t.adders, a)
-	return a
+// block holds entries end to end, each followed by its stack, up to the first
+// that has no stack. Filling blocks in order keeps the writes, and every later
+// pass over the samples, sequential.
+type block [1 << blockBits]uint64
+
+type entry struct {
+	count, period uint64
+	// first is the serial number of the earliest sample in the sum. drain
+	// replaces it with the entry's rank.
+	first  uint64
+	thread uint32
+	event  uint16
+	cpu    int16
+	// depth is far below a block's size, since a stack comes from two records
+	// at most.
+	depth uint64
+}
+
+const entryWords = int(unsafe.Sizeof(entry{}) / 8)
+
+func wordsFor(depth int) int { return entryWords + (depth+1)/2 }
+
+func (b *block) entry(at int) *entry { return (*entry)(unsafe.Pointer(&b[at])) }
+
+func (e *entry) stack() []uint32 {
+	return unsafe.Slice((*uint32)(unsafe.Add(unsafe.Pointer(e), 8*entryWords)), e.depth)
+}
+
+func (b *block) each(visit func(*entry)) {
+	for at := 0; b.entry(at).depth > 0; at += wordsFor(int(b.entry(at).depth)) {
+		visit(b.entry(at))
+	}
+}
+
+// adder fills one block at a time. Only table needs to be set.
+type adder struct {
+	table       *sampleTable
+	block       *block
+	index, used int
 }
 
 func hashSample(s *Sample) uint64 {
@@ -70,98 +95,97 @@ func hashSample(s *Sample) uint64 {
 
 // add sums a sample in. It copies the stack if that is new.
 func (a *adder) add(sample *Sample, serial uint64) *entry {
-	wide := hashSample(sample)
-	hash, s := max(uint32(wide), 1), &a.table.shards[wide>>(64-shardBits)]
+	hash := hashSample(sample)
+	tag, s := max(hash>>hashShift, 1), &a.table.shards[hash%shards]
 	s.Lock()
 	defer s.Unlock()
-	if 4*s.used >= 3*len(s.hashes) {
+	if 4*s.used >= 3*len(s.slots) {
 		s.grow()
 	}
-	mask := uint32(len(s.hashes) - 1)
-	at := hash & mask
-	for ; s.hashes[at] != 0; at = (at + 1) & mask {
-		if s.hashes[at] != hash {
+	mask := uint64(len(s.slots) - 1)
+	at := tag & mask
+	for ; s.slots[at] != 0; at = (at + 1) & mask {
+		slot := s.slots[at]
+		if slot>>hashShift != tag {
 			continue
 		}
-		if e := s.entries[at]; e.Thread == sample.Thread && e.Event == sample.Event && e.CPU == sample.CPU && slices.Equal(e.Stack, sample.Stack) {
-			e.Count += sample.Count
-			e.Period += sample.Period
+		e := (*a.table.blocks.Load())[slot%(1<<hashShift)>>blockBits].entry(int(slot % (1 << blockBits)))
+		if e.thread == sample.Thread && e.event == sample.Event && e.cpu == sample.CPU && slices.Equal(e.stack(), sample.Stack) {
+			e.count += sample.Count
+			e.period += sample.Period
 			e.first = min(e.first, serial)
 			return e
 		}
 	}
-	e := a.newEntry(sample, serial)
-	s.hashes[at], s.entries[at] = hash, e
+	size := wordsFor(len(sample.Stack))
+	// The empty entry that ends the block needs room too.
+	if a.block == nil || a.used+size+entryWords > len(a.block) {
+		a.startBlock()
+	}
+	e := a.block.entry(a.used)
+	*e = entry{sample.Count, sample.Period, serial, sample.Thread, sample.Event, sample.CPU, uint64(len(sample.Stack))}
+	copy(e.stack(), sample.Stack)
+	s.slots[at] = tag<<hashShift | uint64(a.index<<blockBits|a.used)
 	s.used++
+	a.used += size
 	return e
 }
 
-func (a *adder) newEntry(sample *Sample, serial uint64) *entry {
-	if len(a.stacks)+len(sample.Stack) > cap(a.stacks) {
-		a.stacks = make([]uint32, 0, min(2*cap(a.stacks), maxStackBlock)+len(sample.Stack))
-	}
-	start := len(a.stacks)
-	a.stacks = append(a.stacks, sample.Stack...)
+func (a *adder) startBlock() {
+	a.block, a.used = new(block), 0
+	a.table.growing.Lock()
+	defer a.table.growing.Unlock()
+	blocks := append(a.table.allBlocks(), a.block)
+	a.index = len(blocks) - 1
+	a.table.blocks.Store(&blocks)
+}
 
-	if last := a.entries[len(a.entries)-1]; len(last) == cap(last) {
-		a.entries = append(a.entries, make([]entry, 0, min(2*cap(last)+16, maxEntryBlock)))
+func (t *sampleTable) allBlocks() []*block {
+	if blocks := t.blocks.Load(); blocks != nil {
+		return *blocks
 	}
-	block := &a.entries[len(a.entries)-1]
-	*block = append(*block, entry{*sample, serial})
-	e := &(*block)[len(*block)-1]
-	e.Stack = slices.Clip(a.stacks[start:])
-	return e
+	return nil
 }
 
 func (s *sampleShard) grow() {
-	hashes, entries := s.hashes, s.entries
-	size := max(8, 2*len(hashes))
-	s.hashes, s.entries = make([]uint32, size), make([]*entry, size)
-	mask := uint32(size - 1)
-	for i, hash := range hashes {
-		if hash == 0 {
+	old := s.slots
+	s.slots = make([]uint64, max(8, 2*len(old)))
+	mask := uint64(len(s.slots) - 1)
+	for _, slot := range old {
+		if slot == 0 {
 			continue
 		}
-		at := hash & mask
-		for s.hashes[at] != 0 {
+		at := slot >> hashShift & mask
+		for s.slots[at] != 0 {
 			at = (at + 1) & mask
 		}
-		s.hashes[at], s.entries[at] = hash, entries[i]
+		s.slots[at] = slot
 	}
 }
 
 // drain returns the sums in order of first appearance, which no scheduling can
 // change. It calls finish, concurrently, on each. serials bounds the serial
-// numbers. The table is empty afterwards.
+// numbers. Nothing can be added afterwards.
 func (t *sampleTable) drain(serials uint64, finish func(*Sample)) []Sample {
-	var blocks [][]entry
-	for _, a := range t.adders {
-		blocks, a.entries = append(blocks, a.entries...), nil
-	}
 	clear(t.shards[:])
-
+	eachEntry := func(visit func(*entry)) {
+		blocks := t.allBlocks()
+		parallel.For(len(blocks), 1, func(i, _ int) { blocks[i].each(visit) })
+	}
 	// Serial numbers are distinct and dense, so a bit set ranks them in linear
 	// time: an entry's rank is the number of bits set before its own.
 	seen := make([]uint64, serials/64+1)
-	for _, block := range blocks {
-		for i := range block {
-			seen[block[i].first/64] |= 1 << (block[i].first % 64)
-		}
-	}
+	eachEntry(func(e *entry) { atomic.OrUint64(&seen[e.first/64], 1<<(e.first%64)) })
 	before, total := make([]int, len(seen)), 0
 	for i, word := range seen {
 		before[i] = total
 		total += bits.OnesCount64(word)
 	}
-
 	samples := make([]Sample, total)
-	parallel.For(len(blocks), 1, func(from, _ int) {
-		for i := range blocks[from] {
-			e := &blocks[from][i]
-			e.first = uint64(before[e.first/64] + bits.OnesCount64(seen[e.first/64]&(1<<(e.first%64)-1)))
-			finish(&e.Sample)
-			samples[e.first] = e.Sample
-		}
+	eachEntry(func(e *entry) {
+		e.first = uint64(before[e.first/64] + bits.OnesCount64(seen[e.first/64]&(1<<(e.first%64)-1)))
+		samples[e.first] = Sample{e.stack(), e.count, e.period, e.thread, e.event, e.cpu}
+		finish(&samples[e.first])
 	})
 	return samples
 }

@@ -90,7 +90,10 @@ func (p *Player) Run(newWorker func() func(*Batch), inOrder func(*Batch) error) 
 	if err := p.pipeline.wait(); err != nil {
 		return err
 	}
-	if p.damage.add(p.pipeline.damage); p.damage.records > 0 {
+	p.damage.add(p.pipeline.damage)
+	// The caller's largest allocations are still to come.
+	p.pipeline, p.batch, p.arena, p.sorter = nil, nil, arena{}, sorter[queued]{}
+	if p.damage.records > 0 {
 		p.Faults = append(p.Faults, fmt.Errorf("%d records were skipped; the first: %w", p.damage.records, p.damage.first))
 	}
 	switch {

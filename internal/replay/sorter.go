@@ -30,8 +30,11 @@ type run[T any] struct {
 	number  uint64
 }
 
+// maxRun keeps runs alike in size, so that any spare one suits any stretch.
+const maxRun = 2048
+
 func (s *sorter[T]) push(time uint64, value T) {
-	if s.open != nil && time < s.open.entries[len(s.open.entries)-1].time {
+	if s.open != nil && (time < s.open.entries[len(s.open.entries)-1].time || len(s.open.entries) == maxRun) {
 		s.closeRun()
 	}
 	if s.open == nil {
