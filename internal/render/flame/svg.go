@@ -109,13 +109,20 @@ func (d *drawing) graph(boxes []box) {
 	}
 }
 
-// fit shortens a name to room characters, giving up a Go import path first.
+// fit shortens a name to room characters, giving up a Go import path and
+// receiver, or a C++ or Rust scope, first.
 func fit(name string, room int) string {
 	if room < 3 {
 		return ""
 	}
 	if head := name[:strings.IndexAny(name+" ", " (<[")]; len(name) > room {
 		name = name[strings.LastIndexByte(head, '/')+1:]
+	}
+	if _, method, ok := strings.Cut(name, ")."); ok && len(name) > room {
+		name = method
+	}
+	if i := strings.LastIndex(name[:strings.IndexAny(name+" ", " (<[")], "::"); i >= 0 && len(name) > room {
+		name = name[i+2:]
 	}
 	return calltree.Shorten(name, room)
 }

@@ -60,8 +60,8 @@ var fieldTable = [...]fieldInfo{
 	{name: "trace"},
 	{"addr", format.SampleAddr, "-d"},
 	{"data_src", format.SampleDataSrc, "-d"},
-	{"weight", format.SampleWeight | format.SampleWeightStruct, "-W"},
-	{"ins_lat", format.SampleWeightStruct, "-W"},
+	{"weight", format.SampleWeight | format.SampleWeightStruct, "perf record -W"},
+	{"ins_lat", format.SampleWeightStruct, "perf record -W"},
 	{name: "ip"},
 	{name: "sym"},
 	{name: "symoff"},
@@ -69,7 +69,7 @@ var fieldTable = [...]fieldInfo{
 	{name: "srcline"},
 	{"brstack", format.SampleBranchStack, "-b"},
 	{name: "bpf-output"},
-	{"phys_addr", format.SamplePhysAddr, "--phys-data"},
+	{"phys_addr", format.SamplePhysAddr, "perf record --phys-data"},
 }
 
 // FieldNames lists what --fields takes.

@@ -109,11 +109,14 @@ class Graph {
   }
 }
 
-// fitLabel shortens a name to width, giving up a Go import path first.
+// fitLabel shortens a name to width, giving up a Go import path and receiver,
+// or a C++ or Rust scope, first.
 function fitLabel(context, name, width) {
   const fits = text => text.length * 3 < width && context.measureText(text).width <= width;
-  if (fits(name)) return name;
-  name = name.replace(/^[\w.\-/]*\//, "");
+  for (const qualifier of [/^[\w.\-/]*\//, /^.*?\)\./, /^[\w:]*::/]) {
+    if (fits(name)) return name;
+    name = name.replace(qualifier, "");
+  }
   if (fits(name)) return name;
   let low = 0, high = Math.min(name.length, Math.ceil(width / 3));
   while (low < high) {

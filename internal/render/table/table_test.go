@@ -1,0 +1,55 @@
+package table
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"gperf/internal/aggregate"
+	"gperf/internal/symbol"
+)
+
+var longName = "std::vector<" + strings.Repeat("é", 200) + ">::push_back"
+
+func render(t *testing.T, options Options) string {
+	var out strings.Builder
+	if err := Write(&out, &aggregate.Profile{
+		Events:    []aggregate.Event{{Name: "cycles", Samples: 100, Period: 100}},
+		Threads:   []aggregate.Thread{{Comm: "app"}},
+		Mappings:  []aggregate.Mapping{{Name: "libwith-a-rather-long-name-indeed.so.1"}},
+		Locations: []aggregate.Location{{Frames: []symbol.Frame{{Name: longName}}}, {Frames: []symbol.Frame{{Name: "main"}}}},
+		Samples:   []aggregate.Sample{{Stack: []uint32{0, 1}, Count: 98, Period: 98}, {Stack: []uint32{1}, Count: 2, Period: 2}},
+	}, options); err != nil {
+		t.Fatal(err)
+	}
+	return out.String()
+}
+
+func TestOnlyTerminalsGetColorAndShortenedNames(t *testing.T) {
+	options := DefaultOptions()
+	if piped := render(t, options); strings.Contains(piped, "\x1b") || !strings.Contains(piped, "[.] "+longName+"\n") {
+		t.Errorf("piped:\n%s", piped)
+	}
+	options.Terminal = Terminal{Width: 80, Color: true}
+	shown := render(t, options)
+	if !strings.Contains(shown, "\x1b[31m   100.00%\x1b[m\x1b[32m     2.00%\x1b[m") || !strings.Contains(shown, "[.] std::vector<éé") {
+		t.Errorf("on a terminal:\n%s", shown)
+	}
+	for line := range strings.SplitSeq(regexp.MustCompile("\x1b.*?m").ReplaceAllString(shown, ""), "\n") {
+		if utf8.RuneCountInString(line) > 80 {
+			t.Errorf("too wide: %s", line)
+		}
+	}
+}
+
+func FuzzFlags(f *testing.F) {
+	f.Add("+pid,srcline", "fractal,0.5,callee")
+	f.Add("cpu, symbol,host,tid", "graph,1e9,caller")
+	f.Fuzz(func(t *testing.T, sort, graph string) {
+		options := DefaultOptions()
+		if options.Sort.Set(sort) == nil && options.Graph.Set(graph) == nil && !strings.Contains(render(t, options), "100.00%") {
+			t.Error("no row holds every sample")
+		}
+	})
+}
