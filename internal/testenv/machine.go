@@ -54,7 +54,10 @@ func (m *machine) boot(t testing.TB) {
 	cmdline := "console=" + m.console + " quiet panic=-1 mitigations=off no_timer_check tsc=reliable nosoftlockup" +
 		" rcupdate.rcu_cpu_stall_suppress=1 rcupdate.rcu_expedited=1 cryptomgr.notests init_on_alloc=0"
 	cmd := exec.Command(qemu, append([]string{
-		"-accel", "tcg", "-smp", "2", "-m", "2G", "-nodefaults", "-display", "none", "-no-reboot",
+		// With a thread for each CPU, QEMU 7.2 now and then runs stale code while
+		// the kernel patches itself, as it does for every probe, and that panics.
+		"-accel", "tcg,thread=single",
+		"-smp", "2", "-m", "2G", "-nodefaults", "-display", "none", "-no-reboot",
 		"-kernel", filepath.Join(m.dir, "vmlinuz"), "-initrd", initrd, "-append", cmdline,
 		"-serial", "file:" + m.consoleAt, "-chardev", "stdio,id=host,signal=off",
 		"-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=host,nr=1",
