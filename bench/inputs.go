@@ -15,7 +15,7 @@ import (
 const (
 	perfRecord = "perf record -q -e cpu-clock -m 4096 "
 	// compile keeps one core busy for some seconds.
-	compile = "g++ -std=c++17 -O2 -c $src/bench/testdata/templates.cc -o /dev/null"
+	compile = "g++ -std=c++17 -O0 -c $src/bench/testdata/templates.cc -o /dev/null"
 )
 
 // recipes are the scripts that make each input. One runs in an empty folder

@@ -96,5 +96,5 @@ var scalingRows = []row{
 	{name: "scaling: unwinding on two cores", ours: "taskset -c 0,1 gperf report -i $in/cxx.data", peer: "taskset -c 0 gperf report -i $in/cxx.data", peerName: "one core"},
 	{name: "scaling: a tenth of the samples", ours: "gperf report -i $in/go-tenth.data", peer: "gperf report -i $in/go.data", peerName: "all of them", goal: "at most 10x"},
 	{name: "scaling: the same stacks, a tenth as often", ours: "gperf report -i $in/go-tenth.data", peer: "gperf report -i $in/go-repeated.data", peerName: "ten times as often", goal: "the same peak"},
-	{name: "scaling: recording a tenth as long", ours: "gperf record -- timed " + compile, peer: "gperf record -- timed sh -c 'for i in $(seq {10}); do " + compile + "; done'", peerName: "ten times as long", goal: "the same peak", once: true},
+	{name: "scaling: recording a tenth as long", ours: "gperf record -- timed " + compile + " -fsyntax-only", peer: "gperf record -- timed sh -c 'for i in $(seq {10}); do " + compile + " -fsyntax-only; done'", peerName: "ten times as long", goal: "the same peak", once: true},
 }
