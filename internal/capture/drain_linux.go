@@ -242,18 +242,14 @@ func (d *drainer) takeRecord(r *ring, record format.Record, encoded []byte) {
 }
 
 func (d *drainer) takeSample(r *ring, record format.Record, encoded []byte) {
-	if id := binary.NativeEndian.Uint64(record.Body); r.last == nil || r.last.ID != id {
+	if id := SampleID(record); r.last == nil || r.last.ID != id {
 		if r.last = d.byID[id]; r.last == nil {
 			return
 		}
 	}
 	e := r.last.event
-	if e.skipOwn || d.overlapping {
-		origin := &d.sample.Origin
-		_ = d.Layout.DecodeOrigin(record, origin) // the kernel's samples are whole
-		if e.skipOwn && origin.PID == d.ownPID || d.overlapping && r.isRepeat(e, origin) {
-			return
-		}
+	if e.skipOwn && samplePID(record) == d.ownPID || d.overlapping && r.isRepeat(e, record) {
+		return
 	}
 	// The kernel sets aside the whole size for a stack, however little of it
 	// there is. Encoding the sample anew copies only what was filled.

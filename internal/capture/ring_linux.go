@@ -108,15 +108,15 @@ type source struct{ id, lastSeen uint64 }
 // isRepeat reports whether a sample comes from a task's second copy of an
 // event. The first copy to speak counts, until it falls silent for so long that
 // the thread's ID may have passed to another.
-func (r *ring) isRepeat(e *Event, o *format.Origin) bool {
+func (r *ring) isRepeat(e *Event, sample format.Record) bool {
 	const forgetAfter, pruneAt = 1e9, 1 << 16
 	if len(r.sources) >= pruneAt || r.sources == nil {
 		r.sources = map[sourceKey]source{}
 	}
-	key := sourceKey{e, o.TID}
-	if first, ok := r.sources[key]; ok && first.id != o.ID && o.Time < first.lastSeen+forgetAfter {
+	key, this := sourceKey{e, sampleTID(sample)}, source{SampleID(sample), SampleTime(sample)}
+	if first, ok := r.sources[key]; ok && first.id != this.id && this.lastSeen < first.lastSeen+forgetAfter {
 		return true
 	}
-	r.sources[key] = source{o.ID, o.Time}
+	r.sources[key] = this
 	return false
 }

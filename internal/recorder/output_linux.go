@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"gperf/format"
+	"gperf/internal/capture"
 	"gperf/internal/replay"
 	"gperf/internal/text"
 )
@@ -130,15 +131,13 @@ func (o *output) putUpTo(records []byte, limit int64) (n int, err error) {
 		}
 	}
 	o.introduced = true
-	var first, last format.Record
 	for skipped := 0; ; {
 		record, rest, _ := format.Split(records[n:])
 		end := len(records) - len(rest)
 		switch record.Type {
 		case format.RecordSample:
-			if last = record; first.Body == nil {
-				first = record
-			}
+			at := capture.SampleTime(record)
+			o.first, o.last = min(cmp.Or(o.first, at), at), max(o.last, at)
 			o.samples++
 		case format.RecordLost:
 			body, _, _ := o.layout.Decode(record)
@@ -151,19 +150,9 @@ func (o *output) putUpTo(records []byte, limit int64) (n int, err error) {
 			o.follow(record)
 		}
 		if n = end; skipped > 0 || n == len(records) || int64(n) >= limit {
-			o.noteTimes(first, last)
 			o.unflushed, o.unmarked = o.unflushed+int64(n), true
 			_, err = o.writer.Write(records[:n-skipped])
 			return n, err
-		}
-	}
-}
-
-func (o *output) noteTimes(samples ...format.Record) {
-	for _, sample := range samples {
-		var origin format.Origin
-		if sample.Body != nil && o.layout.DecodeOrigin(sample, &origin) == nil {
-			o.first, o.last = min(cmp.Or(o.first, origin.Time), origin.Time), max(o.last, origin.Time)
 		}
 	}
 }

@@ -3,7 +3,8 @@
 // The session's records go through a live replay. Its workers unwind the
 // copied stacks into plain callchains and note which addresses were hit; its
 // in-order callback writes. At the end the names of those addresses are stored,
-// so that the file stands alone.
+// so that the file stands alone. Where nothing is to be unwound, changed or
+// split, the records are written before the replay, not after it.
 package recorder
 
 import (
@@ -148,9 +149,14 @@ func (r *recorder) record() error {
 	if !r.Quiet {
 		defer r.showProgress()()
 	}
-	player := replay.NewPlayer(r.session.Source(), r.session.Features(), r.store)
+	var source replay.Source = r.session.Source()
+	inOrder := r.write
+	if !r.needsOrder() {
+		source, inOrder = r.newTee(), nil
+	}
+	player := replay.NewPlayer(source, r.session.Features(), r.store)
 	player.Live, player.ForgetExited = true, true
-	err := player.Run(func() func(*replay.Batch) { return r.newWorker(player).work }, r.write)
+	err := player.Run(func() func(*replay.Batch) { return r.newWorker(player).work }, inOrder)
 	if err == nil {
 		err = r.finish()
 	}
