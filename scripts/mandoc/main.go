@@ -7,6 +7,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"log"
 	"os"
@@ -41,7 +42,7 @@ func generate(name, share string) error {
 			return err
 		}
 	}
-	escapeMarkdown(cmd)
+	toMarkdown(cmd)
 	return errors.Join(
 		doc.GenManTree(cmd, &doc.GenManHeader{Source: "gperf " + version.String(), Manual: "gperf manual"}, man),
 		cmd.GenBashCompletionFileV2(filepath.Join(bash, name), true),
@@ -50,13 +51,15 @@ func generate(name, share string) error {
 	)
 }
 
-// escapeMarkdown protects help texts, which are plain, from cobra's generator,
-// which takes them for Markdown and would drop globs' stars and <placeholders>.
-func escapeMarkdown(cmd *cobra.Command) {
+// toMarkdown prepares plain help texts for cobra's generator, which takes them
+// for Markdown and would drop globs' stars. Its own list of options shows
+// defaults in place of argument names, so --help's list is used instead.
+func toMarkdown(cmd *cobra.Command) {
+	cmd.InitDefaultHelpFlag()
 	escape := strings.NewReplacer(`\`, `\\`, "*", `\*`, "_", `\_`, "<", `\<`, "[", `\[`)
-	cmd.Long = escape.Replace(cmd.Long)
-	cmd.Flags().VisitAll(func(flag *pflag.Flag) { flag.Usage = escape.Replace(strings.ReplaceAll(flag.Usage, "`", "")) })
+	cmd.Long = escape.Replace(cmp.Or(cmd.Long, cmd.Short+".")) + "\n\n# OPTIONS\n```\n" + cmd.Flags().FlagUsagesWrapped(90) + "```\n"
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) { flag.Hidden = true })
 	for _, sub := range cmd.Commands() {
-		escapeMarkdown(sub)
+		toMarkdown(sub)
 	}
 }
