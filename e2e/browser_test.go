@@ -30,7 +30,7 @@ func startBrowser(t *testing.T) *browser {
 	args := []string{
 		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
 		"--disable-component-update", "--disable-sync", "--disable-dev-shm-usage", "--remote-debugging-pipe",
-		"--host-resolver-rules=MAP * ~NOTFOUND",
+		"--host-resolver-rules=MAP * ~NOTFOUND", "--allow-pre-commit-input",
 	}
 	if os.Geteuid() == 0 {
 		args = append(args, "--no-sandbox")
@@ -44,7 +44,7 @@ func startBrowser(t *testing.T) *browser {
 	if err1 != nil || err2 != nil {
 		t.Fatal(err1, err2)
 	}
-	cmd.Env = append(os.Environ(), "HOME="+home)
+	cmd.Env = append(os.Environ(), "HOME="+home, "TMPDIR="+home)
 	cmd.ExtraFiles = []*os.File{theirRequests, theirReplies}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
@@ -54,9 +54,9 @@ func startBrowser(t *testing.T) *browser {
 	theirRequests.Close()
 	theirReplies.Close()
 	t.Cleanup(func() {
-		requests.Close() // which ends the browser
+		cancel() // kills the browser with its helpers, which would write on in its folder
 		_ = cmd.Wait()
-		cancel()
+		requests.Close()
 		replies.Close()
 	})
 
@@ -119,6 +119,8 @@ func (b *browser) open(path string) {
 	testenv.Eventually(b.t, "the page to load", func() bool {
 		return b.eval("location.href") == address && b.text("#summary") != "" && !strings.HasPrefix(b.text("#summary"), "Loading")
 	})
+	// Input that comes before the first frame is dropped.
+	b.eval("new Promise(drawn => requestAnimationFrame(() => requestAnimationFrame(drawn)))")
 }
 
 func (b *browser) eval(expression string) string {

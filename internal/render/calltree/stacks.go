@@ -216,7 +216,7 @@ func framesAt(profile *aggregate.Profile, location *aggregate.Location) iter.Seq
 			yield(f)
 		}
 		for _, function := range slices.Backward(location.Frames) {
-			if f.Name, f.File, f.Line = cmp.Or(function.Name, unknown), function.File, int(function.Line); !yield(f) {
+			if f.Name, f.File, f.Line = cmp.Or(function.Name, unknown), function.File, function.Line; !yield(f) {
 				return
 			}
 			f.Kind = Inlined
