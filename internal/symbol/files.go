@@ -100,28 +100,20 @@ func (s *fileSet) remove(f *openFile) {
 	delete(s.all, f)
 }
 
-// readFile reads a regular file whose size may be unknown, as in /proc.
-func readFile(path string) ([]byte, error) {
-	file, _, err := objfile.OpenRegular(path)
-	if err != nil {
-		return nil, err
+// whole reads a file up to the size that it declares. That keeps a link into
+// /proc, where reading can have effects or never end, from being read at all.
+func whole(file *os.File) *io.SectionReader {
+	var size int64
+	if info, err := file.Stat(); err == nil {
+		size = info.Size()
 	}
-	defer func() { _ = file.Close() }()
-	return readAll(file)
+	return io.NewSectionReader(file, 0, size)
 }
 
-// readAll reads a text table, such as kallsyms or a perf map, from its start.
-func readAll(file *os.File) ([]byte, error) {
+// readTable reads a text table, such as kallsyms or a perf map.
+func readTable(r io.Reader, likelySize int64) ([]byte, error) {
 	const maxSize = 1 << 30
-	info, err := file.Stat()
-	if err != nil {
-		return nil, err
-	}
-	size := min(info.Size(), maxSize)
-	if file.Name() == procKallsyms {
-		size = 8 << 20
-	}
-	buffer := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
-	_, err = buffer.ReadFrom(io.NewSectionReader(file, 0, maxSize))
+	buffer := bytes.NewBuffer(make([]byte, 0, min(likelySize, maxSize)+bytes.MinRead))
+	_, err := buffer.ReadFrom(io.LimitReader(r, maxSize))
 	return buffer.Bytes(), err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"sort"
+	"strings"
 
 	"gperf/internal/objfile"
 )
@@ -87,7 +88,7 @@ func (b *Binary) readJIT() *jitTable {
 	if dump := b.jitDump.Load(); dump != nil {
 		if file := dump.openJITFile(dump.Ref.filePath()); file != nil {
 			const clockMonotonic = 1
-			t.readDump(file)
+			t.readDump(whole(file))
 			_ = file.Close()
 			if len(t.entries) > 0 {
 				t.timed = t.timed && (s.options.Monotonic || s.features.Clock.ClockID == clockMonotonic)
@@ -100,7 +101,8 @@ func (b *Binary) readJIT() *jitTable {
 		return nil
 	}
 	defer func() { _ = file.Close() }()
-	data, _ := readAll(file)
+	contents := whole(file)
+	data, _ := readTable(contents, contents.Size())
 	t.parseMap(data)
 	return t.index()
 }
@@ -108,7 +110,7 @@ func (b *Binary) readJIT() *jitTable {
 // parseMap reads lines of the form "START SIZE NAME".
 func (t *jitTable) parseMap(data []byte) {
 	t.text = asString(data)
-	t.entries = make([]jitEntry, 0, len(data)/40)
+	t.entries = make([]jitEntry, 0, min(strings.Count(t.text, "\n")+1, len(data)/6))
 	for line, end := range lines(t.text) {
 		start, rest, _ := cutHex(line)
 		if size, name, ok := cutHex(rest); ok && start != 0 {

@@ -72,6 +72,7 @@ func sampleDump(order binary.ByteOrder) []byte {
 		record(dumpDebugInfo, 99, 0x1000, 2, 0x1000, []uint32{7, 0}, "a.js", 0x1010, []uint32{9, 0}, "\xff"),
 		record(dumpCodeLoad, 100, 0, 0x1000, 0x1000, 0x20, 1, "one", make([]byte, 0x20)),
 		record(dumpCodeMove, 200, 0, 0x2000, 0x1000, 0x2000, 0x20, 1),
+		record(dumpDebugInfo, 299, 0x1000, 2, 0x1000, []uint32{7, 0}, "\xa9b\x00>", 0x1010, []uint32{9, 0}, "\xa9b\x00>"),
 		record(dumpCodeLoad, 300, 0, 0x1000, 0x1000, 0x20, 2, "two", make([]byte, 0x20)),
 		record(dumpCodeLoad, 400, 0, 0x3000, 0x3000, 0x20, 3, "cut short")[:30],
 	)
@@ -91,7 +92,9 @@ func TestJITDump(t *testing.T) {
 		for _, b := range []*Binary{open(Options{Monotonic: true}), jitBinary(newStore(t, Options{Features: withNames(section)}))} {
 			expectName(t, b, b.JITOffset(0x1010, 50), "")
 			expectName(t, b, b.JITOffset(0x1010, 150), "one")
-			expectName(t, b, b.JITOffset(0x1010, 350), "two")
+			if got := b.Lookup(b.JITOffset(0x1010, 350)).Frames; !reflect.DeepEqual(got, []Frame{{Name: "two", SystemName: "two"}}) {
+				t.Errorf("code with garbled lines has the frames %+v", got)
+			}
 			expectName(t, b, b.JITOffset(0x3000, 450), "")
 			want := Symbol{Frames: []Frame{{Name: "one", SystemName: "one", File: "a.js", Line: 9}}, Offset: 0x10, Address: 0x2010}
 			if got := b.Lookup(b.JITOffset(0x2010, 250)); !reflect.DeepEqual(got, want) {

@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"gperf/internal/objfile"
 )
@@ -112,14 +114,17 @@ func (r *dumpReader) readLines(c objfile.Cursor) {
 		addr, line := c.U64(), c.U32()
 		c.Skip(4) // column or discriminator
 		name := c.CString()
-		if c.Failed() {
-			break
-		}
 		if name != sameFile && name != file {
-			if file = r.files[name]; file == "" {
+			if file = r.files[name]; file == "" && isText(name) {
 				file = strings.Clone(name) // the record's buffer is reused
 				r.files[file] = file
 			}
+		}
+		// Some versions of V8 write stray memory in place of the name, and the
+		// zeros in it make nonsense of the entries that follow.
+		if c.Failed() || file == "" {
+			t.lines = t.lines[:first]
+			return
 		}
 		if offset := addr - r.lineBias - start; offset <= math.MaxUint32 {
 			t.lines = append(t.lines, jitLine{uint32(offset), line, file})
@@ -128,3 +133,5 @@ func (r *dumpReader) readLines(c objfile.Cursor) {
 	objfile.SortByAddress(t.lines[first:], func(l *jitLine) uint64 { return uint64(l.offset) })
 	r.pending[start] = [2]uint32{uint32(first), uint32(len(t.lines))}
 }
+
+func isText(s string) bool { return utf8.ValidString(s) && !strings.ContainsFunc(s, unicode.IsControl) }

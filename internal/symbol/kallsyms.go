@@ -2,6 +2,7 @@ package symbol
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 	"sort"
@@ -36,7 +37,13 @@ type listEntry struct {
 }
 
 func readKallsyms(path string) (*kallsyms, error) {
-	data, err := readFile(path)
+	const usualSize = 8 << 20 // /proc does not say
+	file, info, err := objfile.OpenRegular(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	data, err := readTable(file, cmp.Or(info.Size(), usualSize))
 	if err != nil {
 		return nil, err
 	}
