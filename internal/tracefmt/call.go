@@ -89,6 +89,18 @@ func (p *parser) swapBytes(size int) value {
 	}, v)
 }
 
+// maxDelimiter keeps a small format from making a huge line.
+const maxDelimiter = 16
+
+// fixedText evaluates text that is the same for every record. After an error
+// the expression may be half built, and must not run.
+func (p *parser) fixedText(v value) string {
+	if text := p.asText(v); p.err == nil {
+		return string(text(nil, record{}))
+	}
+	return ""
+}
+
 type namedValue struct {
 	value uint64
 	name  string
@@ -109,7 +121,7 @@ func (p *parser) table(t intType) []namedValue {
 		p.expect("}")
 		// A null name ends the list.
 		if ended = ended || name.text == nil; !ended && key.unknown == "" {
-			table = append(table, namedValue{t.convert(key.number(record{})), string(name.text(nil, record{}))})
+			table = append(table, namedValue{t.convert(key.number(record{})), p.fixedText(name)})
 		}
 	}
 	return table
@@ -139,11 +151,13 @@ func (p *parser) symbolic() value {
 func (p *parser) flags() value {
 	key, t := p.tableKey()
 	p.expect(",")
-	delimiter := p.asText(p.expression())(nil, record{})
+	delimiter := p.fixedText(p.expression())
+	if len(delimiter) > maxDelimiter {
+		p.fail("a delimiter of %d bytes", len(delimiter))
+	}
 	table := p.table(t)
 	return value{text: func(dst []byte, r record) []byte {
-		var before []byte
-		v := t.convert(key(r))
+		v, before := t.convert(key(r)), ""
 		for _, entry := range table {
 			if entry.value != 0 && v&entry.value == entry.value {
 				dst = append(append(dst, before...), entry.name...)

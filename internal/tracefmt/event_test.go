@@ -72,6 +72,9 @@ var printCases = [][2]string{
 	{`"%s", REC->flags == SOME_ENUM ? "a" : "b"`, asFields},
 	{`"%s", ({ int x; x; })`, asFields},
 	{`"%d %d", 1`, asFields},
+	{`"%s", __print_flags(1, __print_hex(1, 2))`, asFields},
+	{`"%s", __print_symbolic(1, {1, __print_array(REC->pair, 1, 0)})`, asFields},
+	{`"%d", ` + strings.Repeat("(", 100) + "REC->small" + strings.Repeat(" ?: 1)", 100), "-2"},
 	{`"%d", ` + strings.Repeat("(", 5000), asFields},
 }
 

@@ -1,6 +1,7 @@
 package tracefmt
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -153,10 +154,10 @@ func (p *parser) expression() value {
 		return condition
 	}
 	condition = p.asNumber(condition)
-	yes := condition
-	if p.peek(0) != ":" {
-		yes = p.expression()
+	if p.accept(":") {
+		return orElse(condition, p.asNumber(p.expression()))
 	}
+	yes := p.expression()
 	p.expect(":")
 	no := p.expression()
 	test := condition.number
@@ -176,6 +177,12 @@ func (p *parser) expression() value {
 		}
 		return printNo(dst, r)
 	}}
+}
+
+// orElse is GNU C's "a ?: b", which evaluates a once.
+func orElse(a, b value) value {
+	t := balance(a.typ, b.typ)
+	return derive(t, func(r record) uint64 { return t.convert(cmp.Or(a.number(r), b.number(r))) }, a, b)
 }
 
 func precedence(operator string) int {
