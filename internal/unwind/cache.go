@@ -29,7 +29,7 @@ const (
 )
 
 // The cache starts over when it is full, which bounds a long recording's memory.
-const minSlots, maxSlots = 1 << 10, 1 << 19
+const minSlots, maxSlots = 1 << 11, 1 << 19
 
 // lookup returns a slot that is valid until the next call.
 func (c *ruleCache) lookup(table *Table, offset uint64, returning bool) *slot {
@@ -68,7 +68,7 @@ func (c *ruleCache) grow() {
 		return
 	}
 	old := c.slots
-	c.slots = make([]slot, 2*len(old))
+	c.slots = make([]slot, 4*len(old))
 	for _, s := range old {
 		if s.table != nil {
 			*c.probe(s.table, s.key) = s

@@ -33,14 +33,15 @@ const (
 	switched                    // the frame pointer leads back to another stack
 )
 
-// A location says where a value is.
+// A location says where a value is. It has no padding, so that a rule hashes
+// as one run of bytes.
 type location struct {
 	kind     locationKind
-	register uint8
+	register uint16
 	offset   int32 // for an expression, its position in the section
 }
 
-type locationKind uint8
+type locationKind uint16
 
 const (
 	unchanged    locationKind = iota
@@ -59,7 +60,7 @@ func locate(kind locationKind, register uint64, offset int64) location {
 	if register >= registerCount || int64(int32(offset)) != offset {
 		return location{kind: lost}
 	}
-	return location{kind, uint8(register), int32(offset)}
+	return location{kind, uint16(register), int32(offset)}
 }
 
 // entryRule describes a function that has done nothing to its caller's state

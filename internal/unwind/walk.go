@@ -153,7 +153,7 @@ func (u *Unwinder) findCFA(depth int) (ok bool) {
 	here := &u.path[depth]
 	r := here.rule
 	switch {
-	case r.cfa.kind != isRegister || r.cfa.register != u.abi.sp:
+	case r.cfa.kind != isRegister || r.cfa.register != uint16(u.abi.sp):
 		here.cfa, ok = u.value(r.cfa, depth)
 	case here.sp != unknownSP:
 		here.cfa, ok = here.sp+uint64(r.cfa.offset), true
