@@ -170,6 +170,9 @@ func TestSelection(t *testing.T) {
 		}
 		p := s.load(t, options)
 		requireStacks(t, p, want)
+		if setsWhole := strings.Contains(arg, "time") || strings.Contains(arg, "cpu"); setsWhole != (p.Events[0].Hidden == 0) {
+			t.Errorf("%s hides a period of %d", arg, p.Events[0].Hidden)
+		}
 		if len(p.Timeline) != len(want) || int(p.Unselected) != 2-len(want) {
 			t.Errorf("%s: timeline %v, %d unselected", arg, p.Timeline, p.Unselected)
 		}

@@ -60,6 +60,9 @@ func Build(recording *input.Recording, options Options) (*Profile, error) {
 	for _, w := range c.workers {
 		serials = max(serials, w.serials)
 		p.Unselected += w.unselected
+		for event, period := range w.hidden {
+			p.Events[event].Hidden += period
+		}
 	}
 	locations, threads := c.fillLocations(p), c.fillThreads(p)
 	p.Samples = c.samples.drain(serials, func(s *Sample) {

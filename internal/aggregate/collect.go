@@ -33,12 +33,14 @@ type worker struct {
 	first, last uint64
 	serials     uint64
 	unselected  uint64
+	// hidden is Event.Hidden, by event.
+	hidden map[int]uint64
 }
 
 func (c *collector) newWorker() func(*replay.Batch) {
 	w := &worker{
 		collector: c, stacker: c.player.NewStacker(), adder: adder{table: &c.samples},
-		threads: map[uint32]*replay.Thread{}, first: math.MaxUint64,
+		threads: map[uint32]*replay.Thread{}, hidden: map[int]uint64{}, first: math.MaxUint64,
 	}
 	c.workers = append(c.workers, w)
 	return w.take
@@ -56,8 +58,11 @@ func (w *worker) take(batch *replay.Batch) {
 		}
 		if w.filter.KeepsOrigin(&w.sample.Origin) {
 			w.add(item, batch.First+uint64(i))
-		} else {
-			w.unselected++
+			continue
+		}
+		w.unselected++
+		if w.filter.Covers(&w.sample.Origin) {
+			w.hidden[w.sample.Event.Index] += w.sample.Period
 		}
 	}
 }

@@ -132,6 +132,7 @@ func (m *merger) addEvents(p *Profile) []uint16 {
 			m.sum.Events = append(m.sum.Events, Event{Name: event.Name, Unit: event.Unit, Clock: event.Clock})
 		}
 		ids[i] = uint16(id)
+		m.sum.Events[id].Hidden += event.Hidden
 	}
 	return ids
 }

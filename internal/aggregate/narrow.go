@@ -21,6 +21,7 @@ func (p *Profile) narrow(filter *selection.Filter) {
 		} else {
 			renumber[i] = dropped
 			p.Unselected += s.Count
+			p.Events[s.Event].Hidden += s.Period
 		}
 	}
 	p.Samples = kept

@@ -47,6 +47,9 @@ type Event struct {
 	// Clock marks cpu-clock and task-clock.
 	Clock           bool
 	Samples, Period uint64
+	// Hidden is the period of the samples that were left out for their thread,
+	// binary or function.
+	Hidden uint64
 }
 
 // The units of an event's period.

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 
 	"gperf/internal/aggregate"
@@ -44,10 +43,20 @@ func Hottest(w io.Writer, p *aggregate.Profile) {
 		}
 		self[f] += period
 	}
-	ranked := slices.SortedFunc(maps.Keys(self), func(a, b function) int {
-		return cmp.Or(cmp.Compare(self[b], self[a]), cmp.Compare(a.name, b.name), cmp.Compare(a.binary, b.binary))
-	})
-	ranked = ranked[:min(hottestCount, len(ranked))]
+	type share struct {
+		function
+		period uint64
+	}
+	var ranked []share
+	for f, period := range self {
+		if len(ranked) == hottestCount && period < ranked[hottestCount-1].period {
+			continue
+		}
+		at, _ := slices.BinarySearchFunc(ranked, share{f, period}, func(a, b share) int {
+			return cmp.Or(cmp.Compare(b.period, a.period), cmp.Compare(a.name, b.name), cmp.Compare(a.binary, b.binary))
+		})
+		ranked = slices.Insert(ranked, at, share{f, period})[:min(hottestCount, len(ranked)+1)]
+	}
 	width := 0
 	for _, f := range ranked {
 		width = min(max(width, len(f.name)), longestName/2)
@@ -59,7 +68,7 @@ func Hottest(w io.Writer, p *aggregate.Profile) {
 		if letters := []rune(name); len(letters) > longestName {
 			name = string(letters[:longestName-3]) + "..."
 		}
-		fmt.Fprintf(w, "%8s  %-*s  %s\n", text.Share(self[f], event.Period), width, name, text.Safe(f.binary))
+		fmt.Fprintf(w, "%8s  %-*s  %s\n", text.Share(f.period, event.Period), width, name, text.Safe(f.binary))
 	}
 }
 
