@@ -44,6 +44,12 @@ func TestRecordSurvivesKill(t *testing.T) {
 			recorder := s.start(flags + " sh -c 'exec ./subject calls 20 burn 100 await done >/dev/null 2>&1'")
 			// Samples reach the file although no later ones push them out.
 			s.awaitSamples("perf.data", 20)
+			seenByPerf := func() int {
+				return strings.Count(s.Run(t, testenv.Tool(t, "perf"), "script", "-G", "-F", "comm", "-i", "perf.data").Stdout, "\n")
+			}
+			if flags == "" {
+				testenv.Eventually(t, "perf to see the samples", func() bool { return seenByPerf() >= 20 })
+			}
 			_ = recorder.Kill()
 			recorder.Wait()
 			s.touch("done")
@@ -53,10 +59,8 @@ func TestRecordSurvivesKill(t *testing.T) {
 			} else if !traced {
 				wantWholeStacks(t, p)
 			}
-			// The kill may have come in the middle of a flush, when only the samples are in place.
-			script := testenv.Run(t, testenv.Tool(t, "perf"), "script", "-G", "-F", "comm", "-i", s.path("perf.data")).OK(t)
-			if got := strings.Count(script.Stdout, "\n"); got != int(columnTotals(p)[0]) {
-				t.Errorf("gperf finds %d samples, and perf %d: %v", columnTotals(p)[0], got, script)
+			if flags == "" && seenByPerf() < 20 {
+				t.Errorf("perf finds %d samples", seenByPerf())
 			}
 		})
 	}

@@ -159,6 +159,7 @@ func (l *drainLoop) round() {
 		}
 	}
 	l.block = l.queue.put(l.Layout.AppendRecord(l.block, format.Record{Type: format.RecordFinishedRound}))
+	l.rounds.Add(1)
 }
 
 // targetExited reports whether every attached task has ended, and every

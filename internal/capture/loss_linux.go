@@ -8,7 +8,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"gperf/format"
-	"gperf/internal/text"
 	"gperf/internal/tracefs"
 )
 
@@ -84,11 +83,7 @@ func (s *Session) summarize() {
 			s.summary.Notes = append(s.summary.Notes, fmt.Sprintf(format, args...))
 		}
 	}
-	if s.shrunkTo > 0 {
-		note(s.summary.Lost, "the locked-memory limit kept each ring to %s; raise 'ulimit -l' to lose less", text.Size(int64(s.shrunkTo)))
-	} else {
-		note(s.summary.Lost, "the rings overflowed; to lose less, use a larger -m, or a lower rate with -F, -c or --filter")
-	}
+	note(s.summary.Lost, "the rings overflowed; %s, or lower the rate with -F, -c or --filter", s.ringAdvice())
 	var throttles, sideLost uint64
 	for _, r := range s.rings {
 		throttles += r.throttles

@@ -1,7 +1,6 @@
 package capture
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -99,42 +98,6 @@ func (s *Session) openOnTasks(events []*Event) error {
 		return s.attach(events)
 	}
 	return s.openAll(events, s.Workload)
-}
-
-// attach opens the events on every thread of the target.
-//
-// A thread that starts meanwhile inherits all, some or none of the events,
-// depending on how far its parent had got, and the kernel does not say which.
-// So it gets them all again, and the rings drop what then comes twice.
-func (s *Session) attach(events []*Event) error {
-	// Past a few passes, new threads descend from attached ones.
-	const passes = 8
-	seen := map[int]bool{}
-	var skipped error
-	for pass := range passes {
-		known := len(seen)
-		for _, thread := range s.RunningThreads() {
-			if seen[thread.TID] {
-				continue
-			}
-			seen[thread.TID] = true
-			s.overlapping = s.overlapping || pass > 0
-			switch err := s.openAll(events, thread.TID); {
-			case errors.Is(err, unix.ESRCH):
-			case errors.Is(err, os.ErrPermission) && s.Target.User != "":
-				skipped = err // such as a set-uid program
-			case err != nil:
-				return err
-			}
-		}
-		if len(seen) == known {
-			break
-		}
-	}
-	if len(s.tracker.Descriptors) == 0 {
-		return cmp.Or(skipped, errors.New("none of the target's tasks is running"))
-	}
-	return nil
 }
 
 func (s *Session) openAll(events []*Event, tid int) error {

@@ -96,27 +96,3 @@ func (r *ring) next() []byte {
 
 // release gives the kernel back the room of the records read so far.
 func (r *ring) release() { atomic.StoreUint64(&r.control.Data_tail, r.tail) }
-
-type sourceKey struct {
-	event *Event
-	tid   int32
-}
-
-// source is the descriptor through which a task's samples count.
-type source struct{ id, lastSeen uint64 }
-
-// isRepeat reports whether a sample comes from a task's second copy of an
-// event. The first copy to speak counts, until it falls silent for so long that
-// the thread's ID may have passed to another.
-func (r *ring) isRepeat(e *Event, sample format.Record) bool {
-	const forgetAfter, pruneAt = 1e9, 1 << 16
-	if len(r.sources) >= pruneAt || r.sources == nil {
-		r.sources = map[sourceKey]source{}
-	}
-	key, this := sourceKey{e, sampleTID(sample)}, source{SampleID(sample), SampleTime(sample)}
-	if first, ok := r.sources[key]; ok && first.id != this.id && this.lastSeen < first.lastSeen+forgetAfter {
-		return true
-	}
-	r.sources[key] = this
-	return false
-}

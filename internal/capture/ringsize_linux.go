@@ -116,17 +116,14 @@ func (s *Session) mapRings() error {
 		_ = unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: limit.Max, Max: limit.Max})
 	}
 	sets := s.planRings()
-	wanted := slices.MaxFunc(sets, func(a, b ringSet) int { return a.size - b.size }).size
-	for largest := wanted; ; largest /= 2 {
+	for largest := slices.MaxFunc(sets, func(a, b ringSet) int { return a.size - b.size }).size; ; largest = s.shrunkTo {
 		err := s.mapRingsUpTo(sets, largest)
 		if !errors.Is(err, errNoRoom) {
-			if s.config.Logf("rings of up to %s on each CPU", text.Size(int64(largest))); largest < wanted {
-				s.shrunkTo = largest
-			}
+			s.config.Logf("rings of up to %s on each CPU", text.Size(int64(largest)))
 			return cmp.Or(err, s.fitStacks())
 		}
 		s.unmapRings()
-		if largest == os.Getpagesize() {
+		if s.shrunkTo = largest / 2; largest == os.Getpagesize() {
 			return fmt.Errorf("%w; raise 'ulimit -l' or the sysctl kernel.perf_event_mlock_kb, or end your other recordings", err)
 		}
 	}
@@ -136,7 +133,10 @@ func (s *Session) mapRingsUpTo(sets []ringSet, largest int) error {
 	for _, set := range sets {
 		size, list := min(set.size, largest), &s.rings
 		if set.side {
-			size, list = min(size, max(largest/2, os.Getpagesize())), &s.sideRings
+			list = &s.sideRings
+			if s.shrunkTo > 0 {
+				size = min(size, max(largest/16, 32<<10))
+			}
 		}
 		byCPU := map[int]*ring{}
 		for _, e := range set.events {
@@ -171,7 +171,11 @@ func (s *Session) fitStacks() error {
 		for _, r := range e.rings {
 			size := uint32(len(r.data))
 			if e.CallGraph.Mode == event.StacksUnwind && e.CallGraph.StackSize == 0 {
-				e.StackUser = min(e.StackUser, max(size/32, min(size/4, 8192)))
+				if room := max(size/16, min(size/4, 8192)); room < e.StackUser {
+					e.StackUser = room
+					s.notef("stacks deeper than %s may be cut short, to suit rings of %s; %s",
+						text.Size(int64(room)), text.Size(int64(size)), s.ringAdvice())
+				}
 			}
 			if e.StackUser >= size {
 				return fmt.Errorf("a sample with %d bytes of stack does not fit in a ring of %s; raise -m or 'ulimit -l', or copy less stack",
@@ -180,4 +184,12 @@ func (s *Session) fitStacks() error {
 		}
 	}
 	return nil
+}
+
+// ringAdvice says how to get larger rings.
+func (s *Session) ringAdvice() string {
+	if s.shrunkTo > 0 {
+		return "raise 'ulimit -l', the limit on locked memory"
+	}
+	return "use a larger -m"
 }

@@ -85,6 +85,7 @@ type Session struct {
 	queue   *queue
 	started atomic.Bool
 	lost    atomic.Uint64
+	rounds  atomic.Uint64
 	notes   []string
 	summary Summary
 
@@ -292,6 +293,10 @@ func (s *Session) Read() ([]byte, error) {
 	}
 	return s.queue.take()
 }
+
+// Rounds returns how many FINISHED_ROUND records there have been so far, those
+// that Read has yet to deliver included.
+func (s *Session) Rounds() uint64 { return 1 + s.rounds.Load() } // one ends the initial records
 
 // Stop ends the run. Read goes on to deliver what was captured. Any goroutine
 // may call it, any number of times.

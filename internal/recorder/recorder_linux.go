@@ -85,10 +85,9 @@ type recorder struct {
 	output *output
 	// staged holds each Stage's output.
 	staged [][]byte
-	// signalled is the time of a SIGUSR2 that has yet to take effect.
-	signalled atomic.Uint64
-	// reached is the time of the last record written.
-	reached uint64
+	// switchAt is the round at which a SIGUSR2 takes effect, or 0.
+	switchAt atomic.Uint64
+	rounds   uint64
 }
 
 // Run records until the session ends, and returns the workload's exit status.
@@ -180,7 +179,10 @@ func (r *recorder) watchSignal() (stop func()) {
 	signal.Notify(signals, syscall.SIGUSR2)
 	go func() {
 		for range signals {
-			r.signalled.CompareAndSwap(0, r.session.Now())
+			// The file must hold all that happened before the signal. A round
+			// may be under way, the next drains the rest, and the replay
+			// releases that one round later.
+			r.switchAt.CompareAndSwap(0, r.session.Rounds()+3)
 		}
 	}()
 	return func() {
@@ -191,19 +193,14 @@ func (r *recorder) watchSignal() (stop func()) {
 
 // write is the replay's in-order callback.
 func (r *recorder) write(batch *replay.Batch) error {
-	if n := len(batch.Items); n > 0 {
-		r.reached = max(r.reached, batch.Items[n-1].Time)
-	}
 	if err := r.output.write(r.filter(batch.Out, 0)); err != nil || !batch.EndsRound {
 		return err
 	}
-	// The file must hold what happened up to the signal, and the replay runs
-	// at least two rounds behind.
-	const lag = uint64(500 * time.Millisecond)
-	at := r.signalled.Load()
-	asked := at != 0 && (r.reached >= at || len(batch.Items) == 0 && r.session.Now() > at+lag)
+	r.rounds++
+	at := r.switchAt.Load()
+	asked := at != 0 && r.rounds >= at
 	if asked {
-		r.signalled.Store(0)
+		r.switchAt.Store(0)
 	}
 	return r.output.endRound(asked)
 }
@@ -228,7 +225,7 @@ func (r *recorder) finish() error {
 		}
 	}
 	// A signal just before the end still gets its own file.
-	if r.signalled.Load() != 0 && r.Overwrite {
+	if r.switchAt.Load() != 0 && r.Overwrite {
 		if err := r.output.endRound(true); err != nil {
 			return err
 		}
