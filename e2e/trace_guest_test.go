@@ -17,6 +17,13 @@ func TestTraceDecodesArgumentsOnStockKernels(t *testing.T) {
 	})
 }
 
+func TestTraceDecodesArgumentsOnARM64(t *testing.T) {
+	program := testenv.CompileARM64(t, "showcase.c", showcase, "-w")
+	g := testenv.OneGuest(t, testenv.ARM64)
+	g.Put(program)
+	checkShowcase(t, g.Run(`gperf trace ./showcase "two words" ""`))
+}
+
 func TestTraceOfAnIdleSystemStaysQuiet(t *testing.T) {
 	testenv.Guests(t, func(t *testing.T, g *testenv.Guest) {
 		for _, prefix := range []string{"", "unshare -pf --mount-proc"} {
@@ -56,7 +63,8 @@ func TestTraceNarrowsTheSystem(t *testing.T) {
 	})
 }
 
-// contenders has threads fight over one file, with payloads that name their call.
+// contenders has threads fight over one file, with payloads that name their
+// call. Two more read a terminal, whose lock the first holds while it sleeps.
 const contenders = `
 #include <fcntl.h>
 #include <pthread.h>
@@ -74,8 +82,12 @@ static void *work(void *id) {
 	}
 	return 0;
 }
+static void *wait_for_input(void *terminal) { return (void *)read((long)terminal, &(char){0}, 1); }
 int main(void) {
 	pthread_t threads[4];
+	long terminal = open("/dev/ptmx", O_RDWR | O_NOCTTY);
+	if (terminal < 0) return 1;
+	for (int i = 0; i < 2; i++) pthread_create(&threads[i], 0, wait_for_input, (void *)terminal);
 	file = creat("shared", 0600);
 	for (long i = 0; i < 4; i++) pthread_create(&threads[i], 0, work, (void *)i);
 	for (int i = 0; i < 4; i++) pthread_join(threads[i], 0);
@@ -85,7 +97,8 @@ func TestTracePayloadsSurviveNestedEvents(t *testing.T) {
 	program := testenv.Compile(t, "cc", "contenders.c", contenders, "-w", "-static", "-pthread")
 	testenv.Guests(t, func(t *testing.T, g *testenv.Guest) {
 		g.Put(program)
-		run := g.Run(`gperf trace --json -o trace --string-limit 200 -e 'openat,pwrite64,lock:*,irq_vectors:local_timer_entry' ./contenders`).OK(t)
+		run := g.Run(`mkdir -p /dev/pts; mountpoint -q /dev/pts || mount -t devpts none /dev/pts
+			gperf trace --json -o trace --string-limit 200 -e 'read,openat,pwrite64,lock:*,irq_vectors:local_timer_entry' ./contenders`).OK(t)
 		lines := traceLines(t, string(g.Read("trace")))
 		byThread, nested := map[int][]traceLine{}, map[string]int{}
 		for _, line := range lines {
@@ -101,10 +114,13 @@ func TestTracePayloadsSurviveNestedEvents(t *testing.T) {
 			}
 		}
 		t.Logf("events inside traced calls: %v; %s", nested, run.Stderr)
-		if len(byThread) != 4 || nested["lock"] == 0 || nested["irq_vectors"] == 0 {
+		if len(byThread) != 6 || nested["lock"] == 0 || nested["irq_vectors"] == 0 {
 			t.Fatalf("%d threads, or no event came inside a call", len(byThread))
 		}
 		for _, calls := range byThread {
+			if calls[0].Name == "read" {
+				continue
+			}
 			if len(calls) != 1000 {
 				t.Fatalf("a thread has %d calls", len(calls))
 			}

@@ -115,6 +115,7 @@ func TestTraceAgreesWithStrace(t *testing.T) {
 	testenv.BPF(t)
 	strace, unshare := testenv.Tool(t, "strace"), testenv.Tool(t, "unshare")
 	bystander := testenv.Cmd{}.Start(t, testenv.Compile(t, "cc", "bystander.c", "#include <unistd.h>\nint main(void) { for (;;) usleep(5000); }"))
+	testenv.Tool(t, "go")
 	sources := testenv.Source(t, "format")
 	git := testenv.Tool(t, "git") + " -c user.name=test -c user.email=test@example.com -c maintenance.auto=false "
 	workloads := map[string]string{

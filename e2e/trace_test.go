@@ -85,6 +85,7 @@ const showcase = `
 #include <unistd.h>
 int main(int argc, char **argv) {
 	static char data[64], longest[4096];
+	for (int inherited = 3; inherited < 20; inherited++) close(inherited);
 	int fds[2], status, fd = open("a \033[2J\303\251", O_RDWR | O_CREAT | O_CLOEXEC, 0640);
 	write(fd, "/absent\0-0123456789012345678901234567890", 40);
 	pread(fd, data, 4, 1);
@@ -104,7 +105,7 @@ int main(int argc, char **argv) {
 	sendmsg(udp, &(struct msghdr){&address, size, &(struct iovec){"hello", 5}, 1}, MSG_NOSIGNAL);
 	recvfrom(udp, data, sizeof data, MSG_PEEK, (void *)&address, &size);
 	connect(socket(AF_UNIX, SOCK_STREAM, 0), (void *)&(struct sockaddr_un){AF_UNIX, "no.socket"}, sizeof(struct sockaddr_un));
-	syscall(SYS_nanosleep, &(struct timespec){0, 50000000}, 0);
+	syscall(SYS_nanosleep, &(struct timespec){0, 200000000}, 0);
 	kill(getpid(), SIGWINCH);
 	syscall(1000, 1);
 	int text = memfd_create("text", 0);
@@ -139,14 +140,14 @@ func checkShowcase(t *testing.T, run testenv.Result) {
 		`sendmsg(fd: *, msg: {name: {AF_INET, 127.0.0.1:*}, iov: "hello"}, flags: MSG_NOSIGNAL) = 5`,
 		`recvfrom(fd: *, ubuf: "hello", size: 64, flags: MSG_PEEK, addr: {AF_INET, 127.0.0.1:*}, addr_len: 0x*) = 5`,
 		`connect(fd: *, uservaddr: {AF_UNIX, "no.socket"}, addrlen: 110) = -1 ENOENT*`,
-		`nanosleep(rqtp: {tv_sec: 0, tv_nsec: 50000000}, rmtp: NULL) <unfinished ...>`,
+		`nanosleep(rqtp: {tv_sec: 0, tv_nsec: 200000000}, rmtp: NULL) <unfinished ...>`,
 		`ms): showcase/* <... resumed> nanosleep(*) = 0`,
 		`kill(pid: *, sig: SIGWINCH) = 0`,
 		`syscall_1000(arg0: 0x1, *) = -1 ENOSYS*`,
 		`write(fd: 8</memfd:text>, *`,
 		`execve(filename: "/bin/sh", argv: ["sh", "-c", "exit 7"], envp: 0x*) = 0`,
-		`wait4(upid: -1, stat_addr: [exited 7], options: 0, ru: NULL) = *`,
 		`exit_group(error_code: 3) = ?`)
+	wantTraced(t, run.Stdout, `wait4(upid: -1, stat_addr: [exited 7], options: 0, ru: NULL) = *`)
 	if run.Status != 3 || strings.Contains(run.Stdout, "\x1b") {
 		t.Errorf("want the workload's status and no escape character: %v", run)
 	}
@@ -304,6 +305,15 @@ func TestTraceStacksAndTracepoints(t *testing.T) {
 	wantTraced(t, run.Stdout, "opener/* sched:sched_process_exec(filename=*opener pid=*)", "clock_nanosleep(*) = 0", " doze*opener)", " main*opener)", "exit_group(*")
 	if only := runTrace(t, "-e", "sched:sched_process_exec", program, "0").OK(t); strings.Count(only.Stdout, "\n") != 1 {
 		t.Errorf("want the tracepoint alone: %v", only)
+	}
+}
+
+func TestTraceInterleavesBPFObjects(t *testing.T) {
+	object := testenv.Source(t, "examples", "large_reads.o")
+	run := runTrace(t, "-e", "openat,"+object+",exit_group", "dd", "if=/dev/zero", "of=/dev/null", "bs=10M", "count=1").OK(t)
+	wantTraced(t, run.Stdout, `openat(*"/dev/zero"*) = *`, "syscalls:sys_enter_read(*count: 0x00a00000)", "exit_group(*")
+	if strings.Count(run.Stdout, "sys_enter_read") != 1 {
+		t.Errorf("the object keeps only the large read: %v", run)
 	}
 }
 

@@ -7,12 +7,12 @@ import (
 	"strings"
 )
 
-// ExcludeCarriers filters out whatever carries the bytes written to outputs:
+// ExcludeCarriers filters out whatever carries the bytes written to output:
 // the readers of a pipe or file, the peer of a socket, the owner of a terminal
 // (an emulator, tmux or sshd), and in turn whatever carries their output.
 // Tracing them would make output that makes more output. Call it again to
 // catch carriers that have appeared since.
-func (s *Set) ExcludeCarriers(outputs ...*os.File) error {
+func (s *Set) ExcludeCarriers(output *os.File) error {
 	link, err := os.Readlink("/proc/self")
 	if err != nil {
 		return err
@@ -22,10 +22,8 @@ func (s *Set) ExcludeCarriers(outputs ...*os.File) error {
 		return err
 	}
 	search := carrierSearch{files: openFiles(), found: map[int]bool{self: false}}
-	for _, output := range outputs {
-		if file, ok := statOpenFile(self, strconv.Itoa(int(output.Fd()))); ok {
-			search.follow(file)
-		}
+	if file, ok := statOpenFile(self, strconv.Itoa(int(output.Fd()))); ok {
+		search.follow(file)
 	}
 
 	ancestors := ancestorsOf(self)
@@ -75,7 +73,7 @@ func (c *carrierSearch) receives(file, output openFile) bool {
 	case output.isTerminal():
 		return file.isTerminalMaster() && file.info("tty-index") == strconv.Itoa(output.terminalIndex())
 	case output.mode&os.ModeNamedPipe != 0, output.mode.IsRegular():
-		return file.device == output.device && file.inode == output.inode && file.isReadable()
+		return file.device == output.device && file.inode == output.inode && file.isReader()
 	}
 	return false
 }

@@ -68,9 +68,11 @@ func (f openFile) isTerminal() bool       { return f.major == terminalMajor }
 func (f openFile) terminalIndex() int     { return int(f.minor) }
 func (f openFile) isTerminalMaster() bool { return f.major == masterMajor && f.minor == masterMinor }
 
-func (f openFile) isReadable() bool {
+// isReader leaves out a file that is open both ways: that is another writer,
+// such as the workload, which shares gperf's output.
+func (f openFile) isReader() bool {
 	flags, err := strconv.ParseUint(f.info("flags"), 8, 64)
-	return err == nil && flags&unix.O_ACCMODE != unix.O_WRONLY
+	return err == nil && flags&unix.O_ACCMODE == unix.O_RDONLY
 }
 
 func (f openFile) info(key string) string {

@@ -120,6 +120,7 @@ func (m *lineMaker) addCall(out []byte, page *page, item *replay.Item) []byte {
 	} else {
 		out = m.appendCallText(out, &l)
 	}
+	m.sample.Misc = format.ModeUser // or the stack would begin in the tracer
 	return m.endLine(out, page, l, item)
 }
 

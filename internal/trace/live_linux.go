@@ -37,7 +37,6 @@ type Options struct {
 // configure returns the session's configuration, with calls as its first extension.
 func (o *Options) configure(calls *source) (config capture.Config, err error) {
 	calls.options, calls.config.Filter, calls.config.stringLimit = o, o.Choice.Filter, o.StringLimit
-	calls.outputs = append(calls.outputs, os.Stderr)
 	config = capture.Config{
 		Target: o.Target, RingSize: o.RingSize, Extensions: []capture.Extension{calls.extension()},
 		Sampling: event.Sampling{CallGraph: o.CallGraph, NoInherit: o.NoInherit, CPU: true},
@@ -63,7 +62,7 @@ func Live(options Options, view View, symbols symbol.Options) (result Result, er
 	store := symbol.NewStore(symbols)
 	defer store.Close()
 
-	calls := &source{config: programConfig{send: !view.SummaryOnly, count: view.summarizes()}, outputs: []*os.File{output.File}}
+	calls := &source{config: programConfig{send: !view.SummaryOnly, count: view.summarizes()}, output: output.File}
 	config, err := options.configure(calls)
 	if err != nil {
 		return result, err

@@ -15,7 +15,10 @@ import (
 // Record writes what the target does to perf.data, and returns the workload's
 // exit status. file needs only what concerns the file itself.
 func Record(options Options, file recorder.Options) (status int, err error) {
-	calls := &source{config: programConfig{send: true}, outputs: []*os.File{os.Stdout}}
+	calls := &source{config: programConfig{send: true}}
+	if options.Output == "-" {
+		calls.output = os.Stdout
+	}
 	if file.Capture, err = options.configure(calls); err != nil {
 		return 0, err
 	}
@@ -82,8 +85,9 @@ func (c *callStage) rewrite(sample *format.Sample) *format.Sample {
 	if !slices.Contains(as.IDs, sample.ID) {
 		sample.ID = as.IDs[0]
 	}
-	if chain := sample.Callchain; len(chain) > 1 && chain[0] == format.ContextUser {
-		sample.IP, sample.Misc = chain[1], format.ModeUser
+	if user := slices.Index(sample.Callchain, format.ContextUser); user >= 0 && user+1 < len(sample.Callchain) {
+		sample.Callchain = slices.Delete(sample.Callchain, 0, user)
+		sample.IP, sample.Misc = sample.Callchain[1], format.ModeUser
 	}
 	return sample
 }

@@ -20,8 +20,8 @@ import (
 type source struct {
 	options *Options
 	config  programConfig
-	// outputs are the files whose carriers a system-wide trace leaves out.
-	outputs []*os.File
+	// output, if set, is the file whose carriers a system-wide trace leaves out.
+	output *os.File
 
 	types       *btf.Cache
 	tasks       *taskset.Set
@@ -67,10 +67,11 @@ const (
 )
 
 func addOutput(session *capture.Session, name string, graph event.CallGraph) *capture.Event {
-	// The kernel's part of the stack would be the tracer itself.
-	attr := format.Attr{Type: format.TypeSoftware, Config: format.SoftwareBPFOutput, Flags: format.FlagExcludeCallchainKernel}
+	// The kernel's part of the stack would be the tracer itself. Excluding the
+	// kernel drops no record, and spares the session from describing it.
+	attr := format.Attr{Type: format.TypeSoftware, Config: format.SoftwareBPFOutput, Flags: format.FlagExcludeKernel | format.FlagExcludeCallchainKernel}
 	e, _ := event.New(name, attr, nil) // without terms it cannot fail
-	e.Spec.Modifiers, e.Spec.Index, e.CallGraph = "uk", -1, graph
+	e.Spec.Index, e.CallGraph = -1, graph
 	added := session.AddCarrier(e)
 	added.Everywhere = true
 	return added
@@ -87,11 +88,11 @@ func (s *source) openTasks(session *capture.Session) (err error) {
 			return err
 		}
 	}
-	if !target.SystemWide() && target.User == "" || !s.config.send {
+	if !target.SystemWide() && target.User == "" || !s.config.send || s.output == nil {
 		return nil
 	}
 	s.watchCarriers()
-	return s.tasks.ExcludeCarriers(s.outputs...)
+	return s.tasks.ExcludeCarriers(s.output)
 }
 
 // watchCarriers catches readers that come later, such as a tail -f. The search
@@ -111,7 +112,7 @@ func (s *source) watchCarriers() {
 			case <-time.After(pause):
 			}
 			start := time.Now()
-			_ = s.tasks.ExcludeCarriers(s.outputs...) // it worked at the start, and that result stands
+			_ = s.tasks.ExcludeCarriers(s.output) // it worked at the start, and that result stands
 			pause = max(time.Second, 100*time.Since(start))
 		}
 	}()
