@@ -18,7 +18,7 @@ func TestTraceDecodesArgumentsOnStockKernels(t *testing.T) {
 }
 
 func TestTraceDecodesArgumentsOnARM64(t *testing.T) {
-	program := testenv.CompileARM64(t, "showcase.c", showcase, "-w")
+	program := testenv.CompileARM64(t, "showcase.c", showcase, "-w", "-static")
 	g := testenv.OneGuest(t, testenv.ARM64)
 	g.Put(program)
 	checkShowcase(t, g.Run(`gperf trace ./showcase "two words" ""`))
@@ -97,8 +97,7 @@ func TestTracePayloadsSurviveNestedEvents(t *testing.T) {
 	program := testenv.Compile(t, "cc", "contenders.c", contenders, "-w", "-static", "-pthread")
 	testenv.Guests(t, func(t *testing.T, g *testenv.Guest) {
 		g.Put(program)
-		run := g.Run(`mkdir -p /dev/pts; mountpoint -q /dev/pts || mount -t devpts none /dev/pts
-			gperf trace --json -o trace --string-limit 200 -e 'read,openat,pwrite64,lock:*,irq_vectors:local_timer_entry' ./contenders`).OK(t)
+		run := g.Run(`gperf trace --json -o trace --string-limit 200 -e 'read,openat,pwrite64,lock:*,irq_vectors:local_timer_entry' ./contenders`).OK(t)
 		lines := traceLines(t, string(g.Read("trace")))
 		byThread, nested := map[int][]traceLine{}, map[string]int{}
 		for _, line := range lines {
