@@ -15,7 +15,8 @@ type Symbol struct {
 	// Frames lists the innermost function first; it is empty for no name.
 	// The caller must not change it.
 	Frames []Frame
-	// Offset counts from the start of the outermost function's symbol.
+	// Offset counts from the start of the outermost function's symbol. It is
+	// -1 for the last byte of the padding before a kernel function.
 	Offset uint64
 	// Address is the virtual address within a file or the vDSO, and the
 	// run-time address otherwise. If the file is missing, it is the offset.
@@ -80,7 +81,9 @@ func (b *Binary) Lookup(offset uint64) Symbol {
 	symbol, ok := b.storedNames().lookup(offset)
 	if !ok {
 		if source := b.load(); source != nil {
-			symbol = source.lookup(offset)
+			if symbol = source.lookup(offset); b.Ref.Kind == Kernel || b.Ref.Kind == Module {
+				symbol = skipPadding(source, offset, symbol)
+			}
 		}
 		if symbol.Address == 0 {
 			symbol.Address = offset

@@ -81,6 +81,13 @@ func (s *fileSet) claim(f *openFile) bool {
 	return ok
 }
 
+func (s *fileSet) isOpen(f *openFile) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, ok := s.all[f]
+	return ok
+}
+
 func (s *fileSet) close(f *openFile) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -35,7 +35,7 @@ func (b *Binary) Hold(pid int32, start, end uint64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	switch proc := "/proc/" + strconv.Itoa(int(pid)); {
-	case h.file != nil:
+	case h.file != nil && b.store.files.isOpen(h.file):
 	case b.Ref.Kind == JIT:
 		b.holdPerfMap(proc)
 	default:
@@ -56,14 +56,14 @@ func (b *Binary) holdFile(proc, mapping string) {
 			s.files.close(f)
 			continue
 		}
-		h.file = f
-		s.files.release(f)
 		if f.elf != nil {
 			f.elf.Path, h.id = path, f.elf.BuildID()
 			if here, err := os.Stat(path); (err != nil || !os.SameFile(here, f.info)) && !s.selfContained(f.elf) {
 				h.debug = s.debugFileUnder(proc+"/root", f.elf, string(h.id), path)
 			}
 		}
+		h.file = f
+		s.files.release(f)
 		return
 	}
 }
@@ -90,21 +90,26 @@ func (b *Binary) holdPerfMap(proc string) {
 			if file, err := os.Open(proc + "/root/tmp/"); err == nil {
 				if folder := (&openFile{file: file, info: theirs}); s.files.add(folder) == nil {
 					h.folder = folder
+					s.files.release(folder)
 				}
 			}
 		}
 	}
-	if f, err := s.files.open(h.mapPath()); err == nil {
+	if f, err := s.files.open(b.mapPath()); err == nil {
 		h.file = f
 		s.files.release(f)
 	}
 }
 
-func (h *hold) mapPath() string {
-	if h.folder != nil {
+// mapPath returns "" if the folder had to be let go.
+func (b *Binary) mapPath() string {
+	switch h := &b.hold; {
+	case h.folder == nil:
+		return "/tmp/" + h.mapName
+	case b.store.files.isOpen(h.folder):
 		return fmt.Sprintf("/proc/self/fd/%d/%s", h.folder.file.Fd(), h.mapName)
 	}
-	return "/tmp/" + h.mapName
+	return ""
 }
 
 func innermostPID(status string, outer int32) int32 {
@@ -160,7 +165,7 @@ func (b *Binary) openJITFile(path string) *os.File {
 	paths := s.everywhere(path)
 	if h.mapName != "" {
 		// The map by its name comes first: a stale one may have been replaced.
-		paths = []string{h.mapPath()}
+		paths = []string{b.mapPath()}
 	}
 	if h.file != nil && s.files.claim(h.file) {
 		held := fmt.Sprintf("/proc/self/fd/%d", h.file.file.Fd())

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -30,6 +31,19 @@ func (c *listedCode) lookup(addr uint64) Symbol {
 		}
 	}
 	return Symbol{}
+}
+
+// skipPadding names the last byte before a kernel function after that
+// function. An interrupt at its first instruction leaves that address in the
+// stack, and stepping it back like a return address lands in the padding.
+func skipPadding(code source, addr uint64, found Symbol) Symbol {
+	if len(found.Frames) != 1 || !strings.HasPrefix(found.Frames[0].Name, "__pfx_") && !strings.HasPrefix(found.Frames[0].Name, "__cfi_") {
+		return found
+	}
+	if next := code.lookup(addr + 1); len(next.Frames) > 0 && next.Offset == 0 {
+		return Symbol{Frames: next.Frames, Offset: math.MaxUint64, Address: addr}
+	}
+	return found
 }
 
 // linkedCode names kernel addresses from vmlinux or a module's file.

@@ -13,6 +13,7 @@ import (
 const sampleKallsyms = `0000000000000000 A fixed_percpu_data
 ffffffff81000000 T startup_64
 ffffffff81000000 T _text
+ffffffff810000f0 t __pfx___x64_sys_getpid
 ffffffff81000100 t __do_sys_getpid
 ffffffff81000100 T __x64_sys_getpid
 ffffffff81000200 t __schedule
@@ -42,7 +43,7 @@ func TestKallsymsCopy(t *testing.T) {
 			s := newStore(t, options)
 			kernel := s.Binary(kernelAt(listedText+reboot, ""))
 			for offset, want := range map[uint64]string{
-				0: "startup_64", 0x1ff: "__x64_sys_getpid", 0x200: "__schedule", 0x300: "", 0x410: "", 0x100000: "", 0x3f005000: "",
+				0: "startup_64", 0xff: "__x64_sys_getpid", 0x1ff: "__x64_sys_getpid", 0x200: "__schedule", 0x300: "", 0x410: "", 0x100000: "", 0x3f005000: "",
 			} {
 				expectName(t, kernel, listedText+reboot+offset, want)
 			}
