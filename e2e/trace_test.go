@@ -330,7 +330,13 @@ func TestTraceAttaches(t *testing.T) {
 		`read pid rest </proc/self/stat; echo $pid; while read line; do "$0" $line; done`, compileOpener(t))
 	testenv.Eventually(t, "the target starts", func() bool { return strings.HasSuffix(target.Stdout(), "\n") })
 	pid := strings.TrimSpace(target.Stdout())
+	testenv.Eventually(t, "the target sleeps", func() bool {
+		waitsIn, _ := os.ReadFile("/proc/" + pid + "/wchan")
+		return strings.Contains(string(waitsIn), "pipe")
+	})
 	tracer := testenv.Cmd{}.Start(t, testenv.Gperf(t), "trace", "-p", pid, "-e", "read,openat")
+	testenv.Eventually(t, "the call that it was already in appears", func() bool { return strings.HasSuffix(tracer.Stdout(), "\n") })
+	wantTraced(t, tracer.Stdout(), "): sh/"+pid+" read(fd: 0<pipe:[*]>, buf: 0x*, count: 1) <unfinished ...>")
 	testenv.Eventually(t, "the child's calls appear while it is traced", func() bool {
 		fmt.Fprintln(feed, 1)
 		return strings.Contains(tracer.Stdout(), `"/absent"`)

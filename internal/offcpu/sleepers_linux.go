@@ -5,13 +5,12 @@ import (
 	"math/bits"
 	"os"
 	"runtime"
-	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"gperf/format"
 	"gperf/internal/capture"
+	"gperf/internal/syscalls"
 )
 
 // asleepAtStart is the period of a sample that findSleepers made. The
@@ -53,15 +52,11 @@ func (s *Source) drainSleepers(dst []byte) []byte {
 // at a frame that needs another register.
 func (s *Source) sampleSleeper(thread capture.Thread, stack []byte) (*format.Sample, bool) {
 	state, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/syscall", thread.PID, thread.TID))
-	fields := strings.Fields(string(state))
-	if len(fields) < 3 { // "running"
+	blocked, ok := syscalls.ParseBlocked(string(state))
+	if !ok {
 		return nil, false
 	}
-	sp, _ := strconv.ParseUint(fields[len(fields)-2], 0, 64)
-	pc, _ := strconv.ParseUint(fields[len(fields)-1], 0, 64)
-	if pc == 0 { // a kernel thread or a zombie
-		return nil, false
-	}
+	sp, pc := blocked.SP, blocked.PC
 	sample := &format.Sample{
 		Origin: format.Origin{Event: &s.event.Event.Event, PID: int32(thread.PID), TID: int32(thread.TID), ID: s.event.Descriptors[0].ID},
 		Misc:   format.ModeUser, IP: pc, Period: asleepAtStart,

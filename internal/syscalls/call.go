@@ -47,12 +47,21 @@ type item struct {
 }
 
 const (
-	itemMore   = 1 << iota // data is only the start
-	itemPseudo             // a descriptor that has no path
+	itemMore      = 1 << iota // data is only the start
+	itemPseudo                // a descriptor that has no path
+	itemWholePath             // a descriptor's path as text
 )
 
 const (
-	headerSize     = 100
+	argsOffset   = 24
+	commOffset   = 72
+	numberOffset = 88
+	lostOffset   = 92
+	abiOffset    = 96
+	flagsOffset  = 97
+	sizeOffset   = 98
+	headerSize   = 100
+
 	itemHeaderSize = 4
 	addressItems   = 6
 )
@@ -61,19 +70,19 @@ var errDamaged = errors.New("damaged system call record")
 
 // Decode fills c from the payload of a sample.
 func (c *Call) Decode(raw []byte) error {
-	if len(raw) < headerSize || ABI(raw[96]) >= abiCount {
+	if len(raw) < headerSize || ABI(raw[abiOffset]) >= abiCount {
 		return errDamaged
 	}
 	le := binary.LittleEndian
 	c.Start, c.Duration, c.Result = le.Uint64(raw), le.Uint64(raw[8:]), int64(le.Uint64(raw[16:]))
 	for i := range c.Args {
-		c.Args[i] = le.Uint64(raw[24+8*i:])
+		c.Args[i] = le.Uint64(raw[argsOffset+8*i:])
 	}
-	c.Comm = untilNUL(raw[72:88])
-	c.Number, c.Lost = le.Uint32(raw[88:]), le.Uint32(raw[92:])
-	c.ABI, c.Flags = ABI(raw[96]), Flags(raw[97])
+	c.Comm = untilNUL(raw[commOffset:numberOffset])
+	c.Number, c.Lost = le.Uint32(raw[numberOffset:]), le.Uint32(raw[lostOffset:])
+	c.ABI, c.Flags = ABI(raw[abiOffset]), Flags(raw[flagsOffset])
 	clear(c.items[:])
-	size := int(le.Uint16(raw[98:]))
+	size := int(le.Uint16(raw[sizeOffset:]))
 	if size > len(raw)-headerSize {
 		return errDamaged
 	}

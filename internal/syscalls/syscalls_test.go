@@ -142,6 +142,21 @@ func TestSelection(t *testing.T) {
 	}
 }
 
+func TestBlocked(t *testing.T) {
+	for _, state := range []string{"", "running\n", "-1 0x0 0x0\n"} {
+		if _, ok := ParseBlocked(state); ok {
+			t.Errorf("%q is not a blocked thread", state)
+		}
+	}
+	blocked, _ := ParseBlocked("0 0x3 0x7f00 0x20 0x0 0x0 0xffffffffffffffff 0x7ffc10 0x401002\n")
+	var call Call
+	err := call.Decode(blocked.Record(tables.Of(X86_64), "cat", func(fd int32) string { return "pipe:[" + strconv.Itoa(int(fd)) + "]" }))
+	got := string(NewDecoder(tables).AppendText(call.Comm[:3:3], &call))
+	if err != nil || got != "catread(fd: 3<pipe:[3]>, buf: 0x7f00, count: 32)" || blocked.SP != 0x7ffc10 || blocked.PC != 0x401002 {
+		t.Errorf("%v, %s from %+v", err, got, blocked)
+	}
+}
+
 func FuzzCall(f *testing.F) {
 	for _, example := range examples {
 		f.Add(example.raw)

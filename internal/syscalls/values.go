@@ -86,6 +86,9 @@ func (d *Decoder) appendFD(dst []byte, a argument) []byte {
 // its inode, its file system's magic number and its name.
 func appendFilePath(dst []byte, file item) []byte {
 	const pseudoHeaderSize = 12
+	if file.flags&itemWholePath != 0 {
+		return append(dst, file.data...)
+	}
 	if file.flags&itemPseudo != 0 && len(file.data) >= pseudoHeaderSize {
 		return appendPseudoFile(dst, binary.LittleEndian.Uint64(file.data),
 			binary.LittleEndian.Uint32(file.data[8:]), untilNUL(file.data[pseudoHeaderSize:]))

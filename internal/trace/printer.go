@@ -194,7 +194,7 @@ func (p *printer) appendLine(out []byte, l *line, text []byte) []byte {
 	if p.SummaryOnly {
 		return out
 	}
-	if out = p.appendTime(out); l.flags&(syscalls.Resumed|syscalls.NoStart) == 0 {
+	if out = p.appendTime(out); l.flags&(syscalls.Resumed|syscalls.NoStart) == 0 || l.flags&syscalls.Unfinished != 0 {
 		return append(out, text[l.start:l.end]...)
 	}
 	mark := "<... resumed> "

@@ -28,6 +28,7 @@ const plansPerABI = 512
 // programs is bpf/syscalls.c in the kernel.
 type programs struct {
 	*ebpf.Collection
+	native   syscalls.ABI
 	attached []link.Link
 }
 
@@ -37,6 +38,9 @@ type programConfig struct {
 	send, count bool
 	stringLimit int
 }
+
+// announces reports whether calls that block are shown as unfinished.
+func (c *programConfig) announces() bool { return c.send && !c.judgesAtExit() }
 
 func loadPrograms(config programConfig, tables *syscalls.Tables, tasks *taskset.Set, types *btf.Cache) (*programs, error) {
 	native, ok := map[string]syscalls.ABI{"amd64": syscalls.X86_64, "arm64": syscalls.ARM64}[runtime.GOARCH]
@@ -71,7 +75,7 @@ func loadPrograms(config programConfig, tables *syscalls.Tables, tasks *taskset.
 	if !config.send {
 		delete(spec.Programs, "on_exec")
 	}
-	if !config.send || config.judgesAtExit() {
+	if !config.announces() {
 		delete(spec.Programs, "on_switch")
 	}
 	tasks.Link(spec)
@@ -79,7 +83,7 @@ func loadPrograms(config programConfig, tables *syscalls.Tables, tasks *taskset.
 	if err != nil {
 		return nil, fmt.Errorf("load the system call tracer, which needs Linux 5.17 or later: %w", err)
 	}
-	return &programs{Collection: collection}, nil
+	return &programs{Collection: collection, native: native}, nil
 }
 
 // attach starts with the programs that end calls, so that none is left open.

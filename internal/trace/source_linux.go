@@ -27,11 +27,13 @@ type source struct {
 	tasks       *taskset.Set
 	programs    *programs
 	rich, plain *capture.Event
-	stopWatch   func()
+	// blocked holds records until the first round.
+	blocked   []byte
+	stopWatch func()
 }
 
 func (s *source) extension() capture.Extension {
-	return capture.Extension{Prepare: s.prepare, Attach: s.attach, Stop: s.stop, Notes: s.notes, Close: s.close}
+	return capture.Extension{Prepare: s.prepare, Attach: s.attach, Drain: s.drain, Stop: s.stop, Notes: s.notes, Close: s.close}
 }
 
 func (s *source) prepare(session *capture.Session) (err error) {
@@ -118,7 +120,7 @@ func (s *source) watchCarriers() {
 	}()
 }
 
-func (s *source) attach(*capture.Session) error {
+func (s *source) attach(session *capture.Session) error {
 	if s.programs == nil {
 		return nil
 	}
@@ -131,7 +133,13 @@ func (s *source) attach(*capture.Session) error {
 			}
 		}
 	}
+	s.blocked = s.announceBlocked(session)
 	return s.programs.attach()
+}
+
+func (s *source) drain(dst []byte) []byte {
+	dst, s.blocked = append(dst, s.blocked...), nil
+	return dst
 }
 
 func (s *source) stop() {
