@@ -170,7 +170,7 @@ func firstCPU(t *testing.T) string {
 func TestRecordAfterDelay(t *testing.T) {
 	s := newStudio(t)
 	recorder := s.start("-D 50 ./subject burn 600000")
-	s.awaitSamples("perf.data", 20)
+	s.awaitSamples()
 	_ = recorder.Signal(os.Interrupt)
 	recorder.Wait()
 	wantWholeStacks(t, profileOf(t, s.path("perf.data")))
@@ -211,7 +211,7 @@ func TestRecordRunningTask(t *testing.T) {
 		awaitOutput(t, subject, "ready")
 		// The command only sets how long the run lasts.
 		recorder := s.start(fmt.Sprint(flag, subject.Pid, " ./subject await done"))
-		s.awaitSamples("perf.data", 20)
+		s.awaitSamples()
 		s.touch("done")
 		samples, _ := recordSummary(t, recorder.Wait().OK(t))
 		_ = subject.Kill()

@@ -118,7 +118,7 @@ func TestGuestRecordAsOrdinaryUser(t *testing.T) {
 		g.Run("sysctl kernel.perf_event_paranoid=2").OK(t)
 		wantMessage(t, asNobody("gperf record -a true"), 1, "sysctl kernel.perf_event_paranoid=0", "CAP_PERFMON")
 		wantMessage(t, asNobody("gperf record -e cpu-clock:k true"), 1, "sysctl kernel.perf_event_paranoid=1")
-		wantMessage(t, asNobody("gperf record -p 1"), 1, "task 1 belongs to another user")
+		wantMessage(t, asNobody("gperf record -p 1"), 1, "process 1 belongs to another user")
 		wantMessage(t, asNobody("gperf record -e sched:sched_switch true"), 1, "tracepoints need root")
 		// Without any allowance of its own, the rings shrink to the sysctl's.
 		wantMessage(t, asNobody("ulimit -l 0; gperf record -F 99 ./subject burn 400"), 0, "user space only")
@@ -143,5 +143,48 @@ func TestGuestRecordReportsThrottling(t *testing.T) {
 		g.Run("sysctl kernel.perf_event_max_sample_rate=100").OK(t)
 		wantMessage(t, g.Run("gperf record --call-graph none -e cpu-clock,task-clock/period=100000/ ./subject burn 200"), 0,
 			"sampled at 100 Hz", "the kernel throttled sampling")
+	})
+}
+
+func TestGuestRecordReportsKprobeMisses(t *testing.T) {
+	recordInGuests(t, func(t *testing.T, g *testenv.Guest) {
+		defer g.Run("echo >/sys/kernel/tracing/kprobe_events")
+		// The second probe is in the code that records a hit of the first. Both
+		// lie past the entry hook, whose size depends on the kernel.
+		result := g.Run(`cd /sys/kernel/tracing
+			for probe in 'p:nested/outer __x64_sys_getpgid' 'p:nested/inner perf_output_sample'; do
+				echo "$probe+9" >>kprobe_events || echo "$probe+5" >>kprobe_events
+			done 2>/dev/null
+			cd /work; gperf record -e nested:outer -e nested:inner ./subject calls 7`)
+		wantMessage(t, result, 0, "nested:inner: the kernel skipped", "7 samples")
+	})
+}
+
+func TestGuestRecordNamesItsOwnBPFProgram(t *testing.T) {
+	object := testenv.CompileBPF(t, `
+		static __attribute__((noinline)) long a_helper_with_a_long_name(long n) {
+			volatile long sum = n;
+			for (int i = 0; i < 5000; i++) sum *= 3;
+			return sum;
+		}
+		__attribute__((section("syscalls:sys_enter_getpgid"))) int slow(long *args) { return a_helper_with_a_long_name(args[2]) == 5; }
+		__attribute__((section("license"))) char terms[] = "Dual MIT/GPL";`)
+	recordInGuests(t, func(t *testing.T, g *testenv.Guest) {
+		g.Put(object)
+		g.Run("gperf record --call-graph fp -e prog.o -e cpu-clock/freq=200/ ./subject calls 10000").OK(t)
+		name := regexp.MustCompile(`bpf_prog_[0-9a-f]{16}_a_helper_with_a_long_name`).FindString(guestPerfScript(t, g, "-G -F ip,sym"))
+		if name == "" || samplesUnder(profileOf(t, g.Get("perf.data")), name) == 0 {
+			t.Errorf("perf calls the function %q, and gperf does not", name)
+		}
+	})
+}
+
+func TestGuestRecordReportsHotplug(t *testing.T) {
+	const online = "/sys/devices/system/cpu/cpu1/online"
+	recordInGuests(t, func(t *testing.T, g *testenv.Guest) {
+		wantMessage(t, g.Run("gperf record -a -e cpu-clock:u -F 10 sh -c 'echo 0 >"+online+"; echo 1 >"+online+"'"), 0, "CPUs [1] went offline")
+		if result := g.Run("gperf record -a -e cpu-clock:u -F 10 true").OK(t); strings.Contains(result.Stderr, "offline") {
+			t.Error(result)
+		}
 	})
 }

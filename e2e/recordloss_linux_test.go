@@ -20,7 +20,7 @@ func TestRecordFinishesOnSignals(t *testing.T) {
 			s := newStudio(t)
 			// The suite itself may be running under nohup.
 			recorder := s.Start(t, "env", "--default-signal", "gperf", "record", "./subject", "burn", "600000")
-			s.awaitSamples("perf.data", 20)
+			s.awaitSamples()
 			_ = recorder.Signal(signal)
 			result := recorder.Wait()
 			samples, _ := recordSummary(t, result)
@@ -43,7 +43,7 @@ func TestRecordSurvivesKill(t *testing.T) {
 			s := newStudio(t)
 			recorder := s.start(flags + " sh -c 'exec ./subject calls 20 burn 100 await done >/dev/null 2>&1'")
 			// Samples reach the file although no later ones push them out.
-			s.awaitSamples("perf.data", 20)
+			s.awaitSamples()
 			seenByPerf := func() int {
 				return strings.Count(s.Run(t, testenv.Tool(t, "perf"), "script", "-G", "-F", "comm", "-i", "perf.data").Stdout, "\n")
 			}

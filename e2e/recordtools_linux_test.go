@@ -84,12 +84,12 @@ func (s studio) shell(script string) testenv.Result {
 
 func (s studio) touch(name string) { saveFile(s.t, s.Dir, name, nil) }
 
-// awaitSamples waits until a recording in progress holds n samples.
-func (s studio) awaitSamples(name string, n int) {
+// awaitSamples waits until the recording in progress holds 20 samples.
+func (s studio) awaitSamples() {
 	s.t.Helper()
-	testenv.Eventually(s.t, "samples in "+name, func() bool {
-		counts, _ := recordCounts(s.path(name))
-		return counts[format.RecordSample] >= n
+	testenv.Eventually(s.t, "samples in perf.data", func() bool {
+		counts, _ := recordCounts(s.path("perf.data"))
+		return counts[format.RecordSample] >= 20
 	})
 }
 

@@ -82,7 +82,12 @@ func (f *flags) registerSampling(set *pflag.FlagSet) {
 	})
 	sampling.CallGraph.Mode = event.StacksAuto
 	set.Var(&sampling.CallGraph, "call-graph", "how to get stacks: auto, unwind, fp, dwarf[,SIZE], lbr or none")
-	set.BoolP("stacks", "g", false, "record call stacks, as is the default")
+	set.BoolFuncP("stacks", "g", "record call stacks, as is the default", func(string) error {
+		if sampling.CallGraph.Mode == event.StacksNone {
+			sampling.CallGraph.Mode = event.StacksAuto
+		}
+		return nil
+	})
 	set.BoolVarP(&sampling.Data, "data", "d", false, "record data addresses")
 	set.BoolVar(&sampling.CPU, "sample-cpu", false, "record the CPU of each sample")
 	set.BoolP("timestamp", "T", false, "record the time of each sample, as is always done")
@@ -122,7 +127,7 @@ func (f *flags) registerOutput(set *pflag.FlagSet) {
 		options.MaxSize, err = capture.ParseSize(value)
 		return err
 	})
-	set.Func("switch-output", "start a new file on SIGUSR2, or `WHEN` it reaches a size (100M) or an age (30s)", func(value string) error {
+	set.Func("switch-output", "start a new file on SIGUSR2, or `WHEN` it reaches a size or an age: --switch-output=100M, =30s", func(value string) error {
 		return parseSwitch(value, &options.Switch)
 	})
 	set.Lookup("switch-output").NoOptDefVal = "signal"
@@ -190,6 +195,8 @@ func (f *flags) check() error {
 		return errors.New("-o needs a file name")
 	case options.Switch.MaxFiles < 0, options.Switch.MaxFiles > 0 && !options.Split():
 		return errors.New("--switch-max-files takes a positive number, and needs --switch-output or --overwrite")
+	case options.Overwrite && options.Switch.Size > 0:
+		return errors.New("under --overwrite a file never grows to a size; switch on a signal or a time")
 	case options.Split() && options.Output == "-":
 		return errors.New("--switch-output and --overwrite write several files, so they cannot be used with -o -")
 	}

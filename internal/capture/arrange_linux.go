@@ -58,7 +58,7 @@ func (s *Session) arrange() {
 		s.addWatcher(format.FlagContextSwitch, false)
 	}
 	// Any task may load a BPF program that the target then runs.
-	s.addWatcher(codeFlags, true)
+	s.addWatcher(codeFlags, true).ReadFormat |= format.ReadTimeEnabled
 }
 
 // sortEvents orders the events as their specs are, keeping groups together.

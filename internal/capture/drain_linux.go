@@ -105,6 +105,7 @@ func (l *drainLoop) run() {
 	if !l.started.Load() {
 		return
 	}
+	uncovered := l.uncoveredCPUs()
 	for _, extension := range l.config.Extensions {
 		if extension.Stop != nil {
 			extension.Stop()
@@ -116,6 +117,7 @@ func (l *drainLoop) run() {
 	l.summary.End = l.Now()
 	l.round()
 	l.queue.put(l.settleLosses(l.block))
+	l.summarize(uncovered)
 }
 
 // wait returns when a round is due. Meanwhile it reads the side rings as soon

@@ -99,7 +99,7 @@ func (p privileges) explain(errno unix.Errno, e *Event, tid int) string {
 	case !p.perfmon && p.paranoid > allowed:
 		return sysctlAdvice
 	case !p.perfmon && err == nil && (target.uid != os.Getuid() || tid != os.Getpid() && errno == unix.EACCES):
-		return fmt.Sprintf("task %d belongs to another user or has more privileges; that needs CAP_PERFMON or CAP_SYS_PTRACE, so run gperf under sudo", tid)
+		return fmt.Sprintf("process %d belongs to another user or has more privileges; that needs CAP_PERFMON or CAP_SYS_PTRACE, so run gperf under sudo", target.pid)
 	case p.paranoid > 2:
 		return fmt.Sprintf("kernel.perf_event_paranoid is %d, at which only CAP_SYS_ADMIN counts: run 'sudo sysctl kernel.perf_event_paranoid=2'", p.paranoid)
 	}

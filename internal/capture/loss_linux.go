@@ -56,7 +56,6 @@ func (s *Session) settleLosses(dst []byte) []byte {
 			s.summary.Lost += lost
 		}
 	}
-	s.summarize()
 	return s.Layout.AppendRecord(append(dst, totals...), format.Record{Type: format.RecordFinishedRound})
 }
 
@@ -77,7 +76,7 @@ func (d *Descriptor) refused() uint64 {
 	return d.reportedLost
 }
 
-func (s *Session) summarize() {
+func (s *Session) summarize(uncoveredCPUs []int) {
 	note := func(count uint64, format string, args ...any) {
 		if count > 0 {
 			s.summary.Notes = append(s.summary.Notes, fmt.Sprintf(format, args...))
@@ -95,6 +94,7 @@ func (s *Session) summarize() {
 	}
 	note(throttles, "the kernel throttled sampling %d times, so busy moments are undercounted; lower -F, or raise kernel.perf_event_max_sample_rate", throttles)
 	note(sideLost, "%d records of tasks, mappings or switches were lost, so some samples may lack names", sideLost)
+	note(uint64(len(uncoveredCPUs)), "CPUs %v went offline or came online during the run, and were not sampled from then on", uncoveredCPUs)
 	if s.misses.dir != "" {
 		now := s.misses.dir.KprobeMisses()
 		for _, e := range s.Events {

@@ -104,7 +104,7 @@ func (o *output) follow(record format.Record) {
 // put writes records, and acts on the limits of size as it passes them.
 func (o *output) put(records []byte) error {
 	for len(records) > 0 && !o.full {
-		if o.Switch.Size > 0 && o.writer.Size() >= o.Switch.Size && o.samples > 0 && !o.Overwrite {
+		if o.Switch.Size > 0 && o.writer.Size() >= o.Switch.Size && o.samples > 0 {
 			if err := o.switchFile(); err != nil {
 				return err
 			}
