@@ -3,8 +3,9 @@ PREFIX ?= /usr/local
 NAME = gperf
 
 export CGO_ENABLED := 0
-# Where scripts/install-test-tools puts golangci-lint and samply.
-export PATH := $(PATH):$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gperf-test/tools/bin
+# Tests take POSIX's utilities for granted. The last folder is where
+# scripts/install-test-tools puts golangci-lint and samply.
+export PATH := $(PATH):/usr/bin:/bin:$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gperf-test/tools/bin
 
 VERSION := $(shell sed -n 's/^const release = "\(.*\)"/\1/p' cmd/version/version.go 2>/dev/null)
 COMMIT := $(shell git rev-parse --short HEAD 2>/dev/null)
