@@ -9,6 +9,9 @@ linters:
     - unparam
     - usestdlibvars
     - wastedassign
+  settings:
+    misspell:
+      ignore-rules: [rela] # a kind of ELF relocation
   exclusions:
     presets:
       - std-error-handling

@@ -115,7 +115,7 @@ func (b *bench) run(command string, limit time.Duration) (m measurement, err err
 		return m, fmt.Errorf("%s: %w\n%s", script, err, messages[max(len(messages)-2000, 0):])
 	}
 	m.cpu, m.peak = cpuSeconds(cmd.ProcessState), float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss<<10)
-	m.lost = string(regexp.MustCompile(`[\d,]+ lost|(?i:lost) \d+ \w+`).Find(messages))
+	m.lost = string(regexp.MustCompile(`([\d,]+ plain, )?[\d,]+ lost|(?i:lost) \d+ \w+`).Find(messages))
 	if info, err := os.Stat(filepath.Join(dir, "perf.data")); err == nil {
 		m.written = float64(info.Size())
 	}
