@@ -178,6 +178,8 @@ func TestTableMatchesPerf(t *testing.T) {
 		compare(t, path, "-s comm,dso,sym -n", own)
 		compare(t, path, "-s sym --no-children", own)
 		compare(t, path, "-s cpu,comm -n --no-children", ".")
+		compare(t, path, "-s sym --no-children --symbols spin,inner", own)
+		compare(t, path, "-s sym --no-children --symbols spin,inner --percentage relative", own)
 		compare(t, path, "-s srcline --no-children", `calls\.c:`)
 	})
 	t.Run("corpus", func(t *testing.T) {

@@ -67,7 +67,7 @@ func (t *tally) appendChain(dst []byte, node calltree.Node, indent string) []byt
 }
 
 func (t *tally) appendBranches(dst []byte, parent uint64, branches []calltree.Node, indent string) []byte {
-	whole := t.event.Period
+	whole := t.whole
 	if t.options.Graph.fractal {
 		whole = parent
 	}

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -17,8 +18,11 @@ type Options struct {
 	Children     bool
 	ShowSamples  bool
 	PercentLimit float64
-	Graph        Graph
-	Terminal     Terminal
+	// Relative gives shares of the selected samples. Otherwise those of other
+	// threads, binaries and functions still count towards the whole.
+	Relative bool
+	Graph    Graph
+	Terminal Terminal
 	// Bare leaves out the headings.
 	Bare bool
 }
@@ -39,6 +43,12 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	})
 	flags.BoolVarP(&o.ShowSamples, "show-nr-samples", "n", o.ShowSamples, "show numbers of samples")
 	flags.Float64Var(&o.PercentLimit, "percent-limit", o.PercentLimit, "hide rows and branches under this `percent`")
+	flags.Func("percentage", "under a selection, give shares of all samples or of the selected: `absolute|relative`", func(value string) error {
+		if o.Relative = value == "relative"; !o.Relative && value != "absolute" {
+			return errors.New("choose absolute or relative")
+		}
+		return nil
+	})
 	flags.VarP(&o.Graph, "call-graph", "g", "the table's call trees: `graph|fractal|none[,PERCENT][,caller|callee]`")
 	flags.Lookup("call-graph").NoOptDefVal = "graph"
 }

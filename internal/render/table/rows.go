@@ -50,6 +50,7 @@ type row struct {
 type tally struct {
 	options       Options
 	event         aggregate.Event
+	whole         uint64 // the period that is 100%
 	stacks        *calltree.Stacks
 	tasks, places numbering
 	placeOf       []int32 // by frame
@@ -130,6 +131,9 @@ func (names taskNames) cell(key sortKey, t aggregate.Thread, cpu int16) string {
 
 func newTally(profile *aggregate.Profile, event int, names taskNames, options Options) *tally {
 	t := &tally{options: options, event: profile.Events[event]}
+	if t.whole = t.event.Period; !options.Relative {
+		t.whole += t.event.Hidden
+	}
 	t.stacks = calltree.Build(tableFrame(options.NeedsLines()), calltree.Source{Profile: profile, Event: event})
 	for _, frame := range t.stacks.Frames {
 		var c cells
@@ -224,7 +228,7 @@ func (t *tally) hasTree(r *row) bool {
 	return !graph.none && percent >= t.options.PercentLimit && (graph.fractal || percent >= graph.threshold)
 }
 
-func (t *tally) percent(period uint64) float64 { return calltree.Percent(period, t.event.Period) }
+func (t *tally) percent(period uint64) float64 { return calltree.Percent(period, t.whole) }
 
 func (t *tally) cell(r *row, key sortKey) string {
 	if key.ofFrame() {
