@@ -98,6 +98,9 @@ func (o *options) writeFile(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	if kind.name != pprofKind {
+		releaseLoader()
+	}
 	if err := out.Write(func(w io.Writer) error { return kind.write(w, profile, o) }); err != nil {
 		return err
 	}

@@ -7,6 +7,8 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -87,10 +89,18 @@ func (o *options) printTable(cmd *cobra.Command) error {
 	for i := 0; flatten && i < len(profile.Locations); i++ {
 		profile.Locations[i].Frames = calltree.WithoutInlines(profile.Locations[i].Frames)
 	}
+	releaseLoader()
 	// Warnings come first: few readers reach the table's end.
 	summary.Health(cmd.ErrOrStderr(), profile)
 	o.table.Terminal, o.table.Bare = table.DetectTerminal(os.Stdout), o.quiet
 	return outfile.File{Path: "-"}.Write(func(w io.Writer) error { return table.Write(w, profile, o.table) })
+}
+
+// releaseLoader frees the tables that built the profile, so that a view's own
+// reuse their memory. What remains has few pointers and is cheap to collect often.
+func releaseLoader() {
+	debug.SetGCPercent(25)
+	runtime.GC()
 }
 
 // printFacts prints what needs no replay: headers and record counts.

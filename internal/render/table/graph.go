@@ -20,17 +20,16 @@ func (t *tally) paths(r *row) []calltree.Path {
 	for i, sample := range r.samples {
 		stack := t.stacks.Stack(int(sample))
 		from, to := 1, len(stack)
-		if callee {
-			for t.placeOf[stack[to-1]] != r.place {
-				to--
-			}
-			paths[i] = t.stacks.Path(int(sample), from, to).Reversed()
-			continue
+		for callee && t.placeOf[stack[to-1]] != r.place {
+			to--
 		}
 		for t.placeOf[stack[to-1]] != r.place && t.placeOf[stack[from]] != r.place {
 			from++
 		}
-		paths[i] = t.stacks.Path(int(sample), from, to)
+		if paths[i] = t.stacks.Path(int(sample), from, to); callee {
+			paths[i] = paths[i].Reversed()
+		}
+		paths[i].Weight = t.sums[sample].period
 	}
 	return paths
 }

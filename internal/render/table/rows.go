@@ -42,6 +42,7 @@ type row struct {
 	count       uint64 // of own samples
 	depth       int32  // at which the place first appeared in a stack
 	last        int32  // the last sample counted, so that recursion counts once
+	stacks      int32  // how many are behind total
 	// samples lists those behind total, if the row gets a call tree.
 	samples []int32
 }
@@ -53,7 +54,8 @@ type tally struct {
 	whole         uint64 // the period that is 100%
 	stacks        *calltree.Stacks
 	tasks, places numbering
-	placeOf       []int32 // by frame
+	placeOf       []int32                          // by frame
+	sums          []struct{ count, period uint64 } // by sample; see mergeEqualStacks
 	rows          []row
 }
 
@@ -144,6 +146,7 @@ func newTally(profile *aggregate.Profile, event int, names taskNames, options Op
 		}
 		t.placeOf = append(t.placeOf, t.places.number(c))
 	}
+	t.sums = make([]struct{ count, period uint64 }, len(t.stacks.Samples))
 	// Rows are summed one task at a time, so a frame finds its row in an array.
 	rowOf := slices.Repeat([]int32{-1}, len(t.places.cells))
 	for task, samples := range t.samplesByTask(profile, names) {
@@ -188,8 +191,9 @@ func (t *tally) counted(sample int32) []uint32 {
 
 func (t *tally) addTask(task int32, samples, rowOf []int32) {
 	first := int32(len(t.rows))
+	samples = t.mergeEqualStacks(samples)
 	for _, i := range samples {
-		sample := t.stacks.Samples[i]
+		sum := t.sums[i]
 		var r *row
 		for depth, frame := range t.counted(i) {
 			place := t.placeOf[frame]
@@ -198,29 +202,45 @@ func (t *tally) addTask(task int32, samples, rowOf []int32) {
 				t.rows = append(t.rows, row{task: task, place: place, depth: int32(depth), last: -1})
 			}
 			if r = &t.rows[rowOf[place]]; r.last != i {
-				r.total, r.last = r.total+sample.Period, i
+				r.total, r.stacks, r.last = r.total+sum.period, r.stacks+1, i
 			}
 		}
-		r.self, r.count = r.self+sample.Period, r.count+sample.Count
+		r.self, r.count = r.self+sum.period, r.count+sum.count
 	}
 
-	hasTree, some := make([]bool, len(t.rows)-int(first)), false
-	for i := range hasTree {
-		hasTree[i] = t.hasTree(&t.rows[int(first)+i])
-		some = some || hasTree[i]
-	}
-	if !some {
-		return
+	for i := range t.rows[first:] {
+		if r := &t.rows[int(first)+i]; t.hasTree(r) {
+			r.samples = make([]int32, 0, r.stacks)
+		}
 	}
 	for _, i := range samples {
 		for _, frame := range t.counted(i) {
-			if index := rowOf[t.placeOf[frame]]; hasTree[index-first] {
-				if r := &t.rows[index]; len(r.samples) == 0 || r.samples[len(r.samples)-1] != i {
-					r.samples = append(r.samples, i)
-				}
+			r := &t.rows[rowOf[t.placeOf[frame]]]
+			if r.samples != nil && (len(r.samples) == 0 || r.samples[len(r.samples)-1] != i) {
+				r.samples = append(r.samples, i)
 			}
 		}
 	}
+}
+
+// mergeEqualStacks keeps the first of the samples that differ only in their
+// threads and addresses, and gives it their sums. Every row's tree is then
+// that much less work.
+func (t *tally) mergeEqualStacks(samples []int32) []int32 {
+	firstByHash, kept := map[uint64]int32{}, samples[:0]
+	for _, i := range samples {
+		stack, hash := t.stacks.Stack(int(i))[1:], uint64(0)
+		for _, frame := range stack {
+			hash = (hash + uint64(frame) + 1) * 0x9e3779b97f4a7c15
+		}
+		first, seen := firstByHash[hash]
+		if !seen || !slices.Equal(stack, t.stacks.Stack(int(first))[1:]) {
+			first, firstByHash[hash], kept = i, i, append(kept, i)
+		}
+		t.sums[first].count += t.stacks.Samples[i].Count
+		t.sums[first].period += t.stacks.Samples[i].Period
+	}
+	return kept
 }
 
 func (t *tally) hasTree(r *row) bool {
