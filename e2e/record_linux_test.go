@@ -296,3 +296,23 @@ func TestList(t *testing.T) {
 		t.Errorf("the pattern gives %q", got)
 	}
 }
+
+func TestRecordingManualExamples(t *testing.T) {
+	s := newStudio(t)
+	s.shell("printf '#!/bin/sh\nexec ./subject burn 20\n' >server; chmod +x server").OK(t)
+	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(mustRead(t, testenv.Source(t, "docs", "recording.md")), -1)
+	if len(blocks) == 0 {
+		t.Fatal("the page has no examples")
+	}
+	for _, block := range blocks {
+		for line := range strings.Lines(string(block[1])) {
+			t.Run("", func(t *testing.T) {
+				command, privileged := strings.CutPrefix(line, "sudo ")
+				if privileged {
+					testenv.Root(t)
+				}
+				s.Run(t, "sh", "-c", command).OK(t)
+			})
+		}
+	}
+}

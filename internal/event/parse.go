@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-const modifierLetters = "ukhpPGHISDWe"
+const modifierLetters = "ukhpPGHISDe"
 
 // Parse splits -e arguments into specs, numbered in order. Each argument is a
 // comma-separated list of events and {groups}. Errors are *SyntaxError.

@@ -98,6 +98,9 @@ func Run(options Options) (status int, err error) {
 	r.Capture.Mapped = func(m *format.Mmap) { r.store.Binary(symbol.RefOf(m, false)).Hold(m.PID, m.Start, m.Start+m.Size) }
 	if isStdout(r.Output) {
 		r.Capture.Stdout = os.Stderr
+	} else if os.Geteuid() == 0 {
+		// Reading kallsyms takes longer than a short run does.
+		r.store.PreloadKernel()
 	}
 	if r.session, err = capture.Open(r.Capture); err != nil {
 		return 0, err

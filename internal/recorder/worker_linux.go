@@ -8,7 +8,6 @@ import (
 	"gperf/internal/capture"
 	"gperf/internal/event"
 	"gperf/internal/replay"
-	"gperf/internal/symbol"
 )
 
 // fileLayout describes the session's events as the file has them: those that
@@ -45,10 +44,6 @@ func (w *worker) work(batch *replay.Batch) {
 		switch item := &batch.Items[i]; {
 		case item.Type != format.RecordSample:
 			batch.Out = w.layout.AppendRecord(batch.Out, item.Record)
-			if item.Binary != nil && item.Binary.Ref.Kind == symbol.Kernel && !isStdout(w.Output) {
-				// Reading kallsyms takes longer than a short run does.
-				go item.Binary.Lookup(0)
-			}
 		case item.Event.Period == 0:
 			// A group's leader has written this sample for all its members.
 		case batch.Sample(item, &w.sample):
