@@ -45,6 +45,7 @@ func (o *Object) adapt(data []byte) (*image, error) {
 	if m.symbols, err = file.Symbols(); err != nil {
 		return nil, o.fail(StageOpen, nil, ErrDamaged, "%v", err)
 	}
+	m.strengthenWeakObjects()
 	for index, section := range file.Sections {
 		switch {
 		case section.Flags&elf.SHF_EXECINSTR != 0:
@@ -56,6 +57,37 @@ func (o *Object) adapt(data []byte) (*image, error) {
 		}
 	}
 	return m, nil
+}
+
+// makeHiddenStatic has the verifier check hidden functions with their callers'
+// arguments, as libbpf does. Those in its headers rely on that.
+func (m *image) makeHiddenStatic(spec *ebpf.CollectionSpec) {
+	hidden := map[string]bool{}
+	for _, symbol := range m.symbols {
+		hidden[symbol.Name] = elf.ST_VISIBILITY(symbol.Other) == elf.STV_HIDDEN
+	}
+	for _, program := range spec.Programs {
+		for i := range program.Instructions {
+			if function := btf.FuncMetadata(&program.Instructions[i]); function != nil && hidden[function.Name] {
+				function.Linkage = btf.StaticFunc
+			}
+		}
+	}
+}
+
+// symbolEntry returns the bytes of the symbol with an index in m.symbols.
+func (m *image) symbolEntry(index int) []byte {
+	return m.data[m.file.SectionByType(elf.SHT_SYMTAB).Offset+uint64(index+1)*elf.Sym64Size:]
+}
+
+// strengthenWeakObjects makes global the maps and data that headers define as
+// weak, such as libbpf's for USDT. With one object there is nothing to yield to.
+func (m *image) strengthenWeakObjects() {
+	for i, symbol := range m.symbols {
+		if symbol.Info == elf.ST_INFO(elf.STB_WEAK, elf.STT_OBJECT) && symbol.Section != elf.SHN_UNDEF {
+			m.symbolEntry(i)[4] = elf.ST_INFO(elf.STB_GLOBAL, elf.STT_OBJECT)
+		}
+	}
 }
 
 // renameReserved hides from the ebpf package that a probe's name, such as
@@ -72,7 +104,7 @@ func (m *image) renameReserved(section *elf.Section) {
 // widenMaps gives the oldest map definitions, of four words, a fifth for flags.
 func (m *image) widenMaps(index int) {
 	const oldSize, newSize, headerSize = 16, 20, 64
-	section, table := m.file.Sections[index], m.file.SectionByType(elf.SHT_SYMTAB)
+	section := m.file.Sections[index]
 	start, order := len(m.data), binary.LittleEndian
 	for i, symbol := range m.symbols {
 		if int(symbol.Section) != index || symbol.Size != oldSize {
@@ -81,7 +113,7 @@ func (m *image) widenMaps(index int) {
 		at := uint64(len(m.data) - start)
 		m.data = append(m.data, m.data[section.Offset+symbol.Value:][:oldSize]...)
 		m.data = order.AppendUint32(m.data, 0)
-		entry := m.data[table.Offset+uint64(i+1)*elf.Sym64Size:]
+		entry := m.symbolEntry(i)
 		order.PutUint64(entry[8:], at)
 		order.PutUint64(entry[16:], newSize)
 	}

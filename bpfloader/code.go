@@ -59,7 +59,9 @@ func (c *code) extract(register asm.Register, shift, width int, signed bool) {
 // increment adds 1 to the word at an offset in the value of a one-entry array,
 // and leaves the old count in R2. It overwrites R1.
 func (c *code) increment(counters, offset int) {
-	c.add(asm.LoadMapValue(asm.R1, counters, uint32(offset)), asm.Mov.Imm(asm.R2, 1), asm.FetchAdd.Mem(asm.R1, asm.R2, asm.DWord, 0))
+	add := asm.FetchAdd.Mem(asm.R1, asm.R2, asm.DWord, 0)
+	add.Constant = 1 // BPF_FETCH, which the asm package encodes only from here
+	c.add(asm.LoadMapValue(asm.R1, counters, uint32(offset)), asm.Mov.Imm(asm.R2, 1), add)
 }
 
 func sizeOf(bytes int) asm.Size {

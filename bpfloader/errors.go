@@ -124,6 +124,7 @@ var messages = [...]strerror.Table{
 		syscall.EPERM:        noPermission,
 		syscall.EACCES:       noPermission,
 		syscall.ENOSYS:       noBPF,
+		syscall.EINVAL:       {Cause: "the kernel refuses a definition", Remedy: "check the map's type, sizes and flags"},
 		syscall.ENOMEM:       {Cause: "not enough memory for the object's maps", Remedy: "lower their max_entries"},
 		syscall.E2BIG:        {Cause: "a map or program is too large for the kernel", Remedy: "lower max_entries or the size of values"},
 		ebpf.ErrNotSupported: {Cause: "this kernel lacks something that the object needs", Remedy: "BPF objects need Linux 5.15 or later, built with CONFIG_BPF_EVENTS and CONFIG_DEBUG_INFO_BTF"},

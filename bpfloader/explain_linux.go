@@ -47,6 +47,9 @@ var (
 	logStatistics  = regexp.MustCompile(`^(processed \d+ insns|verification time|stack depth \d)`)
 )
 
+// errStackShared marks the rejection of functions whose stacks are too large together.
+var errStackShared = errors.New("combined stack too large")
+
 // loadError explains a failure to create a map or to load instructions.
 func (l *Loaded) loadError(program *Program, err error, instructions asm.Instructions) error {
 	rejection, found := errors.AsType[*ebpf.VerifierError](err)
@@ -76,12 +79,13 @@ func (l *Loaded) loadError(program *Program, err error, instructions asm.Instruc
 	}
 	const mostLines = 3
 	detail := strings.Join(reason[max(len(reason)-mostLines, 0):], "; ")
-	code := ErrVerifier
+	var code error = ErrVerifier
 	switch {
 	case strings.Contains(detail, "GPL"):
 		code, detail = ErrLicense, fmt.Sprintf("its licence is %q", program.spec.License)
 	case strings.Contains(detail, "combined stack size"):
-		source, detail = "", detail+" (gperf's own code takes up to 96 of the 512 bytes, so move a large buffer to a per-CPU array)"
+		code, source = errors.Join(code, errStackShared), ""
+		detail += " (generated code may take up to 64 of the 512 bytes, so move a large buffer to a per-CPU array)"
 	case !errors.As(rejection.Cause, new(unix.Errno)): // such as a CO-RE field that this kernel lacks
 		detail = rejection.Cause.Error()
 	}

@@ -132,7 +132,7 @@ func (l *Loaded) applySettings() error {
 	for _, program := range l.Programs {
 		if program.Detached || slices.ContainsFunc(l.tailCalls(), func(s setting) bool { return s.program == program }) {
 			var err error
-			if targets[program], err = l.loadProgram(program, nil, withFunctionTypes(program.spec.Instructions)); err != nil {
+			if targets[program], err = l.loadProgram(program, program.body()); err != nil {
 				return err
 			}
 		}
@@ -157,8 +157,8 @@ func (l *Loaded) applySettings() error {
 // Map returns one of the object's maps, or nil. It belongs to l.
 func (l *Loaded) Map(name string) *ebpf.Map { return l.maps.Maps[name] }
 
-// loadProgram loads body, with the wrapper in front if there is one.
-func (l *Loaded) loadProgram(program *Program, wrapper *code, body asm.Instructions) (*ebpf.Program, error) {
+// loadProgram loads a program's instructions, with any generated ones.
+func (l *Loaded) loadProgram(program *Program, body asm.Instructions) (*ebpf.Program, error) {
 	for i := range body {
 		if name := body[i].Reference(); body[i].IsLoadFromMap() && l.Map(name) != nil {
 			if err := body[i].AssociateMap(l.Map(name)); err != nil {
@@ -169,9 +169,6 @@ func (l *Loaded) loadProgram(program *Program, wrapper *code, body asm.Instructi
 	}
 	if l.stamps {
 		body = withStamps(body, l.counters.FD())
-	}
-	if wrapper != nil {
-		body = slices.Concat(wrapper.function(program.Name+"_entry"), body)
 	}
 	spec := &ebpf.ProgramSpec{Name: program.Name, Instructions: body, License: program.spec.License}
 	if spec.Type, spec.AttachType = program.Kind.programType(); spec.Type == ebpf.Tracing {
@@ -273,10 +270,9 @@ func (l *Loaded) loadEmitter(event *Event, sites []probe.Site) (*ebpf.Program, e
 
 func (l *Loaded) loadWrapper(wrapper eventWrapper, sites []probe.Site) error {
 	program := wrapper.event.Program
-	body := asFunction(program)
-	var fetches []probe.Fetch
-	if len(sites) > 0 {
-		fetches = sites[0].Fetches
+	body := program.body()
+	if len(sites) > 0 && program.Probe.Provider == "" {
+		wrapper.fetches = sites[0].Fetches
 	}
 	if table := l.spec.Maps[markerMap]; program.Probe.Provider != "" && table != nil {
 		if err := l.Map(markerMap).Put(l.markers, encodeMarker(table.Value, sites[0])); err != nil {
@@ -285,9 +281,30 @@ func (l *Loaded) loadWrapper(wrapper eventWrapper, sites []probe.Site) error {
 		redirect(body, asm.FnGetAttachCookie, asm.Mov.Imm(asm.R0, int32(l.markers)))
 		l.markers++
 	}
-	loaded, err := l.loadProgram(program, wrapper.code(fetches), body)
+	loaded, err := l.loadProgram(program, wrapper.wrap(body))
+	if errors.Is(err, errStackShared) {
+		loaded, err = l.loadRelayed(wrapper, body)
+	}
 	l.hooks = append(l.hooks, &hook{program: program, wrapper: loaded, event: wrapper.event, sites: sites})
 	return err
+}
+
+// loadRelayed loads a program by itself, and a wrapper that reaches it by a tail call.
+func (l *Loaded) loadRelayed(wrapper eventWrapper, body asm.Instructions) (*ebpf.Program, error) {
+	program := wrapper.event.Program
+	alone, err := l.loadProgram(program, withPrologue(body, wrapper.fetches))
+	if err != nil {
+		return nil, err
+	}
+	array, err := l.newMap("gperf_relay", ebpf.ProgramArray, 4, 1)
+	if err != nil {
+		return nil, err
+	}
+	if err := array.Put(uint32(0), alone); err != nil {
+		return nil, l.loadError(program, err, nil)
+	}
+	wrapper.fetches = nil
+	return l.loadProgram(program, wrapper.wrap(relay(program, array.FD())))
 }
 
 // loadHooks loads the programs that have no event.
@@ -296,7 +313,7 @@ func (l *Loaded) loadHooks() error {
 		if program.Detached || program.Kind == Probe || program.Kind == Tracepoint || program.Kind == Sampler {
 			continue
 		}
-		loaded, err := l.loadProgram(program, hookWrapper(program, l.options.Gate), asFunction(program))
+		loaded, err := l.loadProgram(program, gated(program.body(), l.options.Gate))
 		if err != nil {
 			return err
 		}

@@ -121,6 +121,7 @@ func (o *Object) decode(data []byte) (sectionNames map[string]string, err error)
 		return nil, o.fail(StageOpen, nil, ErrDamaged, "%v", err)
 	}
 	resolveFeatureExterns(o.spec)
+	image.makeHiddenStatic(o.spec)
 	return image.sectionNames, nil
 }
 

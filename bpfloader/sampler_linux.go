@@ -78,7 +78,7 @@ func (l *Loaded) LoadSampler(filter *Filter) (*SampleFilter, error) {
 	c.exit(1)
 	c.mark(drop)
 	c.exit(0)
-	program, err := l.loadProgram(l.Sampler, c, asFunction(l.Sampler))
+	program, err := l.loadProgram(l.Sampler, c.calling(l.Sampler, l.Sampler.body()))
 	if err != nil {
 		return nil, err
 	}

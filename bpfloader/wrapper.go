@@ -60,14 +60,17 @@ type eventWrapper struct {
 	// periodCounter is an offset in counters.
 	periodCounter int
 	hasRings      bool
+	// fetches are the arguments for the program.
+	fetches []probe.Fetch
 }
 
-func (w eventWrapper) code(fetches []probe.Fetch) *code {
+// wrap returns the wrapper, followed by the program's instructions.
+func (w eventWrapper) wrap(body asm.Instructions) asm.Instructions {
 	c := &code{}
 	done, fellBack, keep := c.label(), c.label(), c.label()
 	c.enter(w.gate, done)
-	if w.event.Program.Kind == Probe && w.event.Program.Probe.Provider == "" {
-		c.prologue(fetches)
+	if w.event.Program.Kind == Probe {
+		c.prologue(w.fetches)
 	}
 	c.call(w.event.Program)
 	c.add(asm.JEq.Imm(asm.R0, 0, done))
@@ -86,34 +89,59 @@ func (w eventWrapper) code(fetches []probe.Fetch) *code {
 	// 1 lets the event through to every other tracer.
 	c.mark(done)
 	c.exit(1)
-	return c
+	return c.calling(w.event.Program, body)
 }
 
-// hookWrapper wraps a program of a kind whose result means nothing.
-func hookWrapper(program *Program, gate Gate) *code {
-	c := &code{}
-	done := c.label()
-	c.enter(gate, done)
-	c.add(asm.Mov.Reg(asm.R1, contextRegister), asm.Call.Label(program.Name))
-	c.mark(done)
-	c.exit(0)
-	return c
-}
-
-// asFunction returns a copy of a program's instructions that a wrapper can
-// call: a static function, which the verifier checks with the wrapper's arguments.
-func asFunction(program *Program) asm.Instructions {
-	body := withFunctionTypes(program.spec.Instructions)
+// calling returns c as a program's entry, followed by the instructions that
+// c.call refers to. They become a static function, which the verifier checks
+// with the arguments that it gets.
+func (c *code) calling(program *Program, body asm.Instructions) asm.Instructions {
 	function := *btf.FuncMetadata(&body[0])
 	function.Linkage = btf.StaticFunc
-	body[0] = btf.WithFuncMetadata(body[0], &function)
-	return body
+	return slices.Concat(c.function(program.Name+"_entry"), asm.Instructions{btf.WithFuncMetadata(body[0], &function)}, body[1:])
 }
 
-// withFunctionTypes returns a copy in which every function has a type, as
-// those of an object built without -g do not.
-func withFunctionTypes(instructions asm.Instructions) asm.Instructions {
-	body := slices.Clone(instructions)
+// before returns a program's instructions with c as their new start.
+func (c *code) before(body asm.Instructions) asm.Instructions {
+	c.add(asm.Mov.Reg(asm.R1, contextRegister), btf.WithFuncMetadata(body[0], nil).WithSymbol(""))
+	return slices.Concat(c.function(body[0].Symbol()), body[1:])
+}
+
+// gated puts the gate in front of a program whose result means nothing.
+func gated(body asm.Instructions, gate Gate) asm.Instructions {
+	c := &code{}
+	skip, run := c.label(), c.label()
+	c.enter(gate, skip)
+	c.add(asm.Mov.Imm(asm.R0, 0), asm.JEq.Imm(asm.R0, 0, run))
+	c.mark(skip)
+	c.exit(0)
+	c.mark(run)
+	return c.before(body)
+}
+
+// withPrologue makes a program fetch its own arguments.
+func withPrologue(body asm.Instructions, fetches []probe.Fetch) asm.Instructions {
+	c := &code{}
+	c.add(asm.Mov.Reg(contextRegister, asm.R1))
+	c.prologue(fetches)
+	return c.before(body)
+}
+
+// relay stands in for a program that needs all of the stack, by a tail call of
+// the first entry of a program array. The result comes back to relay's caller.
+func relay(program *Program, array int) asm.Instructions {
+	c := &code{}
+	c.add(asm.LoadMapPtr(asm.R2, array), asm.Mov.Imm(asm.R3, 0), asm.FnTailCall.Call(),
+		// The verifier must not learn what this returns, or it would drop the
+		// code for other results as dead.
+		asm.FnGetPrandomU32.Call(), asm.Return())
+	return c.function(program.Name)
+}
+
+// body returns a copy of the program's instructions in which every function
+// has a type, as those of an object built without -g do not.
+func (p *Program) body() asm.Instructions {
+	body := slices.Clone(p.spec.Instructions)
 	for i := range body {
 		if name := body[i].Symbol(); name != "" && btf.FuncMetadata(&body[i]) == nil {
 			body[i] = declare(body[i], name)

@@ -128,8 +128,10 @@ func (r *Resolver) symbolSites(spec *Spec, functions symbols) ([]Site, error) {
 			Optional: len(functions) > 1, name: function.name,
 		}
 		r.kernel.locate(&site, function.address)
-		if holder, _ := r.kernel.symbols.holding(site.Address); spec.Offset != 0 && holder.address != function.address {
-			return nil, spec.fail(ErrNoFunction, "%s ends before offset %d", function.name, spec.Offset)
+		if spec.Offset != 0 {
+			if holder, _ := r.kernel.symbols.holding(site.Address); holder.address != function.address {
+				return nil, spec.fail(ErrNoFunction, "%s ends before offset %d", function.name, spec.Offset)
+			}
 		}
 		var in scope
 		var err error

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -27,6 +28,24 @@ func init() { //nolint:gochecknoinits // the copy must not run the program's mai
 			os.Exit(1)
 		}
 		os.Exit(0)
+	}
+}
+
+// groupFormat holds gperf's pid, and a random part since other pid namespaces
+// have the same pids.
+const groupFormat = "gperf_%d_%x"
+
+func newGroup() string { return fmt.Sprintf(groupFormat, os.Getpid(), rand.Uint32()) }
+
+// deleteAbandoned deletes the probes of runs that died together with their
+// guards. The kernel refuses to delete one that is in use.
+func deleteAbandoned() {
+	events, _ := probe.List()
+	for _, event := range events {
+		var pid, random int
+		if _, err := fmt.Sscanf(event.Group, groupFormat, &pid, &random); err == nil && errors.Is(syscall.Kill(pid, 0), syscall.ESRCH) {
+			_ = probe.Delete(event)
+		}
 	}
 }
 

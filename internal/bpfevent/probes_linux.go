@@ -1,7 +1,6 @@
 package bpfevent
 
 import (
-	"crypto/rand"
 	"fmt"
 	"strings"
 
@@ -59,7 +58,8 @@ func (r *run) createProbes() (err error) {
 	if err != nil {
 		return err
 	}
-	group := "gperf_" + strings.ToLower(rand.Text()[:10])
+	deleteAbandoned()
+	group := newGroup()
 	if r.guard, err = startGuard(group); err != nil {
 		return err
 	}

@@ -94,28 +94,8 @@ func (r *run) selectTasks() (err error) {
 	if len(r.objects) == 0 || r.options.Tasks != nil {
 		return nil
 	}
-	session := r.session
-	spec := taskset.Spec{All: session.Target.SystemWide(), PIDs: session.PIDs, NoInherit: r.noInherit(), Types: r.types}
-	for _, thread := range session.Threads {
-		spec.TIDs = append(spec.TIDs, thread.TID)
-	}
-	if session.Target.CPUs != "" {
-		spec.CPUs = session.CPUs
-	}
-	for _, name := range session.Target.Cgroups {
-		dir, err := capture.CgroupDir(name)
-		if err != nil {
-			return err
-		}
-		spec.Cgroups = append(spec.Cgroups, dir)
-	}
-	if r.tasks, err = taskset.Open(spec); err != nil {
-		return err
-	}
-	if session.Workload != 0 && !session.Target.Attached() {
-		return r.tasks.AddWorkload(session.Workload)
-	}
-	return nil
+	r.tasks, err = taskset.OpenTarget(r.session, taskset.Spec{NoInherit: r.noInherit(), Types: r.types})
+	return err
 }
 
 // noInherit asks the session whether events follow child tasks.

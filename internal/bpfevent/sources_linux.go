@@ -105,7 +105,9 @@ func (s *Sources) addFilter(spec *event.Spec) (err error) {
 	case !spec.Builtin():
 		err = spec.Errorf("--filter cannot follow a BPF object or its output: filter in the program, or put --filter after a sampled event")
 	default:
-		s.filters[spec], err = bpfloader.ParseFilter(spec.Filter)
+		if s.filters[spec], err = bpfloader.ParseFilter(spec.Filter); err != nil {
+			err = spec.Errorf("%w", err)
+		}
 	}
 	return err
 }
