@@ -9,7 +9,6 @@ import (
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/btf"
-	"github.com/cilium/ebpf/features"
 
 	"gperf/probe"
 )
@@ -104,10 +103,7 @@ func (l *Loaded) loadMaps() (err error) {
 		return l.loadError(nil, err, nil)
 	}
 	// Records of both forms in one ring could not be told apart.
-	l.stamps = l.hasRings() && !slices.ContainsFunc(l.Programs, func(p *Program) bool {
-		return calls(p.spec.Instructions, asm.FnRingbufReserveDynptr) ||
-			calls(p.spec.Instructions, asm.FnRingbufOutput) && features.HaveProgramHelper(ebpf.Kprobe, asm.FnRingbufReserveDynptr) != nil
-	})
+	l.stamps = !slices.ContainsFunc(l.Programs, func(p *Program) bool { return !canStamp(p) })
 	l.counters, err = l.newMap("gperf_counters", ebpf.Array, periodCounters+8*len(l.Events), 1)
 	return err
 }
@@ -132,7 +128,7 @@ func (l *Loaded) applySettings() error {
 	for _, program := range l.Programs {
 		if program.Detached || slices.ContainsFunc(l.tailCalls(), func(s setting) bool { return s.program == program }) {
 			var err error
-			if targets[program], err = l.loadProgram(program, program.body()); err != nil {
+			if targets[program], err = l.loadProgram(program, l.body(program)); err != nil {
 				return err
 			}
 		}
@@ -157,6 +153,11 @@ func (l *Loaded) applySettings() error {
 // Map returns one of the object's maps, or nil. It belongs to l.
 func (l *Loaded) Map(name string) *ebpf.Map { return l.maps.Maps[name] }
 
+// body returns a program's instructions, ready for generated code to go around them.
+func (l *Loaded) body(program *Program) asm.Instructions {
+	return redirectRings(program.body(), l.counters.FD(), l.stamps)
+}
+
 // loadProgram loads a program's instructions, with any generated ones.
 func (l *Loaded) loadProgram(program *Program, body asm.Instructions) (*ebpf.Program, error) {
 	for i := range body {
@@ -166,9 +167,6 @@ func (l *Loaded) loadProgram(program *Program, body asm.Instructions) (*ebpf.Pro
 			}
 			body[i] = body[i].WithReference("")
 		}
-	}
-	if l.stamps {
-		body = withStamps(body, l.counters.FD())
 	}
 	spec := &ebpf.ProgramSpec{Name: program.Name, Instructions: body, License: program.spec.License}
 	if spec.Type, spec.AttachType = program.Kind.programType(); spec.Type == ebpf.Tracing {
@@ -270,7 +268,7 @@ func (l *Loaded) loadEmitter(event *Event, sites []probe.Site) (*ebpf.Program, e
 
 func (l *Loaded) loadWrapper(wrapper eventWrapper, sites []probe.Site) error {
 	program := wrapper.event.Program
-	body := program.body()
+	body := l.body(program)
 	if len(sites) > 0 && program.Probe.Provider == "" {
 		wrapper.fetches = sites[0].Fetches
 	}
@@ -313,7 +311,7 @@ func (l *Loaded) loadHooks() error {
 		if program.Detached || program.Kind == Probe || program.Kind == Tracepoint || program.Kind == Sampler {
 			continue
 		}
-		loaded, err := l.loadProgram(program, gated(program.body(), l.options.Gate))
+		loaded, err := l.loadProgram(program, gated(l.body(program), l.options.Gate))
 		if err != nil {
 			return err
 		}

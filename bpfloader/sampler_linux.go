@@ -78,7 +78,7 @@ func (l *Loaded) LoadSampler(filter *Filter) (*SampleFilter, error) {
 	c.exit(1)
 	c.mark(drop)
 	c.exit(0)
-	program, err := l.loadProgram(l.Sampler, c.calling(l.Sampler, l.Sampler.body()))
+	program, err := l.loadProgram(l.Sampler, c.calling(l.Sampler, l.body(l.Sampler)))
 	if err != nil {
 		return nil, err
 	}

@@ -3,12 +3,15 @@ package bpfloader
 import (
 	"encoding/binary"
 
+	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/btf"
+	"github.com/cilium/ebpf/features"
 	"golang.org/x/sys/unix"
 )
 
 // A BPF ring buffer's records say neither when nor for which task they were
-// written, and nothing counts those that found no room. So calls of the two
+// written, and nothing counts those that found no room. So calls of the
 // helpers that make records go to generated functions instead, which count
 // failures and append a stamp.
 
@@ -25,7 +28,8 @@ type Stamp struct {
 }
 
 // SplitStamp separates a record of one of the object's ring buffers from its
-// stamp. There is none if the object reserves records through dynptrs.
+// stamp. There is none if the object reserves records through dynptrs, or one
+// of its programs reserves several sizes.
 func (l *Loaded) SplitStamp(record []byte) (payload []byte, stamp Stamp, stamped bool) {
 	if !l.stamps || len(record) < stampSize {
 		return record, Stamp{}, false
@@ -35,38 +39,100 @@ func (l *Loaded) SplitStamp(record []byte) (payload []byte, stamp Stamp, stamped
 	return payload, Stamp{order.Uint64(tail), int32(order.Uint32(tail[12:])), int32(order.Uint32(tail[8:])), order.Uint32(tail[16:])}, true
 }
 
-// withStamps redirects a program's ring buffer writes, and appends the
-// functions that they now call.
-func withStamps(body asm.Instructions, counters int) asm.Instructions {
-	const reserve, output = "gperf_ringbuf_reserve", "gperf_ringbuf_output"
-	if redirect(body, asm.FnRingbufReserve, asm.Call.Label(reserve)) {
-		body = append(body, stampedReserve(counters).function(reserve)...)
-	}
-	if redirect(body, asm.FnRingbufOutput, asm.Call.Label(output)) {
-		body = append(body, stampedOutput(counters).function(output)...)
-	}
-	return body
+// canStamp reports whether every record that a program writes can be stamped.
+func canStamp(program *Program) bool {
+	body := program.spec.Instructions
+	_, known := reservedSize(body)
+	return known && !calls(body, asm.FnRingbufReserveDynptr) &&
+		(!calls(body, asm.FnRingbufOutput) || features.HaveProgramHelper(ebpf.Kprobe, asm.FnRingbufReserveDynptr) == nil)
 }
 
-// stampedReserve stands for bpf_ringbuf_reserve(ring, size, flags).
-func stampedReserve(counters int) *code {
-	c := &code{prefix: "reserve"}
-	full := c.label()
-	c.add(asm.Mov.Reg(asm.R6, asm.R2), asm.Add.Imm(asm.R2, stampSize), asm.FnRingbufReserve.Call(), asm.JEq.Imm(asm.R0, 0, full),
-		asm.Mov.Reg(asm.R7, asm.R0), asm.Mov.Reg(asm.R8, asm.R0), asm.Add.Reg(asm.R8, asm.R6))
-	c.stamp(asm.R8)
-	c.add(asm.Mov.Reg(asm.R0, asm.R7), asm.Return())
-	c.mark(full)
+// reservedSize returns the size that a program gives bpf_ringbuf_reserve, if
+// that is plainly one constant.
+func reservedSize(body asm.Instructions) (size int32, known bool) {
+	targets := map[asm.RawInstructionOffset]bool{}
+	for each := body.Iterate(); each.Next(); {
+		if op := each.Ins.OpCode.JumpOp(); op != asm.InvalidJumpOp && op != asm.Call && op != asm.Exit {
+			targets[each.Offset+1+asm.RawInstructionOffset(each.Ins.Offset)] = true
+		}
+	}
+	const unknown = -1
+	inR2 := int32(unknown)
+	for each := body.Iterate(); each.Next(); {
+		ins := each.Ins
+		if targets[each.Offset] {
+			inR2 = unknown
+		}
+		switch {
+		case ins.IsBuiltinCall() && ins.Constant == int64(asm.FnRingbufReserve):
+			if inR2 <= 0 || size != 0 && size != inR2 {
+				return 0, false
+			}
+			size, inR2 = inR2, unknown
+		case ins.Dst == asm.R2 && ins.OpCode.ALUOp() == asm.Mov && ins.OpCode.Source() == asm.ImmSource && btf.CORERelocationMetadata(ins) == nil:
+			inR2 = int32(ins.Constant)
+		case ins.Dst == asm.R2 || ins.OpCode.JumpOp() == asm.Call:
+			inR2 = unknown
+		}
+	}
+	return size, true
+}
+
+// redirectRings sends a program's ring buffer calls to generated functions,
+// which it appends.
+func redirectRings(body asm.Instructions, counters int, stamps bool) asm.Instructions {
+	size, _ := reservedSize(body)
+	var added asm.Instructions
+	substitute := func(helper asm.BuiltinFunc, name string, generate func(*code)) {
+		if redirect(body, helper, asm.Call.Label(name)) {
+			c := &code{prefix: name}
+			generate(c)
+			added = append(added, c.function(name)...)
+		}
+	}
+	substitute(asm.FnRingbufReserve, "gperf_ringbuf_reserve", func(c *code) { c.countedReserve(counters, stamps) })
+	if stamps {
+		substitute(asm.FnRingbufSubmit, "gperf_ringbuf_submit", func(c *code) { c.stampedSubmit(size) })
+		substitute(asm.FnRingbufOutput, "gperf_ringbuf_output", func(c *code) { c.stampedOutput(counters) })
+	} else {
+		substitute(asm.FnRingbufOutput, "gperf_ringbuf_output", func(c *code) { c.countedOutput(counters) })
+	}
+	return append(body, added...)
+}
+
+// countedReserve stands for bpf_ringbuf_reserve(ring, size, flags).
+func (c *code) countedReserve(counters int, stamps bool) {
+	done := c.label()
+	if stamps {
+		c.add(asm.Add.Imm(asm.R2, stampSize))
+	}
+	// After a comparison with the constant 0, verifiers before Linux 6.4 would
+	// take the caller's own test for a leak. So the stamp waits for the submit.
+	c.add(asm.FnRingbufReserve.Call(), asm.Mov.Imm(asm.R1, 0), asm.JNE.Reg(asm.R0, asm.R1, done))
 	c.increment(counters, ringLossCounter)
-	c.exit(0)
-	return c
+	c.add(asm.Return().WithSymbol(done))
 }
 
-// stampedOutput stands for bpf_ringbuf_output(ring, data, size, flags), whose
-// size may vary, which only a dynptr allows.
-func stampedOutput(counters int) *code {
+// stampedSubmit stands for bpf_ringbuf_submit(data, flags).
+func (c *code) stampedSubmit(size int32) {
+	c.add(asm.Mov.Reg(asm.R6, asm.R1), asm.Mov.Reg(asm.R7, asm.R2), asm.Mov.Reg(asm.R8, asm.R1), asm.Add.Imm(asm.R8, size))
+	c.stamp(asm.R8)
+	c.add(asm.Mov.Reg(asm.R1, asm.R6), asm.Mov.Reg(asm.R2, asm.R7), asm.FnRingbufSubmit.Call())
+	c.exit(0)
+}
+
+// countedOutput stands for bpf_ringbuf_output(ring, data, size, flags).
+func (c *code) countedOutput(counters int) {
+	done := c.label()
+	c.add(asm.FnRingbufOutput.Call(), asm.JEq.Imm(asm.R0, 0, done))
+	c.increment(counters, ringLossCounter)
+	c.add(asm.Return().WithSymbol(done))
+}
+
+// stampedOutput is countedOutput with a stamp. The size may vary, which only a
+// dynptr allows.
+func (c *code) stampedOutput(counters int) {
 	const dynptr, stamp = scratchWord - 16, scratchWord - 16 - stampSize
-	c := &code{prefix: "output"}
 	full := c.label()
 	c.add(asm.Mov.Reg(asm.R6, asm.R2), asm.Mov.Reg(asm.R7, asm.R3), asm.Mov.Reg(asm.R8, asm.R4),
 		asm.Mov.Reg(asm.R2, asm.R3), asm.Add.Imm(asm.R2, stampSize), asm.Mov.Imm(asm.R3, 0))
@@ -87,7 +153,6 @@ func stampedOutput(counters int) *code {
 	c.add(asm.Mov.Imm(asm.R2, 0), asm.FnRingbufDiscardDynptr.Call())
 	c.increment(counters, ringLossCounter)
 	c.exit(-int32(unix.EAGAIN))
-	return c
 }
 
 // stamp writes a stamp at the address in a register that calls keep.

@@ -90,7 +90,7 @@ func TestBPFKernelSections(t *testing.T) {
 		SEC("all=ksys_write $params") int all(void *ctx, int err, long fd, long buf, long count) { return count == 1; }
 		SEC("note;force=no;inlines=no;maps=ksys_write") int prefixed(struct pt_regs *ctx) { return PT_REGS_PARM3(ctx) == 1; }
 		SEC("glob=vfs_[rw][er][ai][dt]*") int glob(struct pt_regs *ctx) { return PT_REGS_PARM3(ctx) == 1; }
-		`+keepAll("version=sys_sync", "offset=ksys_sync+5", "module=brd;disk=brd_submit_bio bio->bi_iter.bi_size", "sched:sched_process_exe?"))
+		`+keepAll("version=sys_sync", "module=brd;disk=brd_submit_bio bio->bi_iter.bi_size", "sched:sched_process_exe?"))
 	libbpfStyle := bpfObject(t, "libbpf", `
 		#include <linux/types.h>
 		#include <linux/bpf.h>
@@ -120,9 +120,11 @@ func TestBPFKernelSections(t *testing.T) {
 			return 0;
 		}`)
 	testenv.Guests(t, func(t *testing.T, g *testenv.Guest) {
-		g.Put(perfStyle, libbpfStyle, subject, testenv.Source(t, "examples", "large_allocations.o"))
+		// The instruction after the tracing hook; 6.12 starts with an endbr64.
+		offset := bpfObject(t, "offset", keepAll("offset=ksys_sync+"+map[string]string{"6.1": "5", "6.12": "9"}[g.Kernel]))
+		g.Put(perfStyle, offset, libbpfStyle, subject, testenv.Source(t, "examples", "large_allocations.o"))
 		g.LoadModule("brd")
-		g.Run(`gperf record -e perf.o -e libbpf.o -e large_allocations.o sh -c '` + guestByteCopy + `5; /bin/sync; ./subject 1000 2000000
+		g.Run(`gperf record -e perf.o -e offset.o -e libbpf.o -e large_allocations.o sh -c '` + guestByteCopy + `5; /bin/sync; ./subject 1000 2000000
 			dd if=/dev/ram0 of=/dev/null bs=8192 count=1 iflag=direct status=none'`).OK(t)
 		recording := g.Get("perf.data")
 		events := readBPFEvents(t, recording)
@@ -314,4 +316,23 @@ func TestLastingProbes(t *testing.T) {
 		g.Run("gperf probe --del taken --del 'probe*:*'").OK(t)
 		checkNoProbes(t, g)
 	})
+}
+
+func TestBPFOnARM64(t *testing.T) {
+	g := testenv.OneGuest(t, testenv.ARM64)
+	source, err := os.ReadFile(testenv.Source(t, "probe", "testdata", "subject.c"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	g.Put(testenv.CompileARM64(t, "subject.c", string(source), "-O2", "-g", "-static"), bpfObject(t, "prog", `
+		SEC("write=ksys_write fd count") int write(void *ctx, int err, long fd, long count) { return count == 1; }
+		SEC("back=ksys_write%return $retval:s64") int back(void *ctx, int err, long result) { return result == 1; }
+		`+keepAll("exec=./subject;line=serve:3 total order->limits->floor", "usdt/./subject:shop:sold")))
+	g.Run("gperf record -e prog.o -e page-faults/period=1/ --filter 'period == 2 || addr == 1' sh -c '" + guestByteCopy + "2; ./subject'").OK(t)
+	events := readBPFEvents(t, g.Get("perf.data"))
+	events.want(t, "perf_bpf_probe:write", "fd=1 count=1", "fd=1 count=1")
+	events.want(t, "perf_bpf_probe:back", "arg1=1", "arg1=1")
+	events.want(t, "perf_bpf_probe:line", "total=100 floor=-2", "total=99 floor=-2", "total=98 floor=-2", "total=150 floor=0")
+	events.want(t, "perf_bpf_probe:keep1", "arg1=-1 arg2=100 arg3=9")
+	events.wantCount(t, "page-faults", 0)
 }

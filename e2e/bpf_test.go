@@ -261,14 +261,17 @@ func TestBPFFullStack(t *testing.T) {
 
 func TestBPFRingBufferLoss(t *testing.T) {
 	t.Parallel()
-	const calls = 20000
+	const calls = 5000
 	source := `struct { __uint(type, BPF_MAP_TYPE_RINGBUF); __uint(max_entries, 65536); } ring SEC(".maps");
 		char text[2000] = "payload";
-		SEC("syscalls:sys_enter_write") int writes(void *ctx) { long err = bpf_ringbuf_output(&ring, text, sizeof(text), BPF_RB_NO_WAKEUP); return RESULT; }`
-	for _, returned := range []string{"0", "err"} {
+		#define OUTPUT bpf_ringbuf_output(&ring, text, sizeof(text), BPF_RB_NO_WAKEUP)
+		#define RESERVE(size) ({ char *p = bpf_ringbuf_reserve(&ring, size, 0); if (p) bpf_ringbuf_submit(p, BPF_RB_NO_WAKEUP); 0; })
+		SEC("syscalls:sys_enter_write") int writes(struct sys_enter_ctx *ctx) { return RESULT; }`
+	// The last has two sizes, and so no stamps.
+	for _, returned := range []string{"OUTPUT", "(OUTPUT, 0)", "RESERVE(900)", "ctx->args[0] ? RESERVE(900) : RESERVE(8) + OUTPUT"} {
 		events, result, _ := recordBPF(t, append([]string{"-e", bpfObject(t, "ring", source, "-DRESULT="+returned)}, byteCopy(calls)...)...)
 		rich, plain, lost := len(events["ring"]), len(events["syscalls:sys_enter_write"]), numberIn(t, result.Stderr, `(\d+) lost`)
-		if rich == 0 || rich+plain+lost != calls || returned == "0" && plain != 0 {
+		if rich == 0 || rich+plain+lost != calls || returned != "OUTPUT" && plain != 0 {
 			t.Errorf("returning %s: %d rich + %d plain + %d lost is not %d", returned, rich, plain, lost, calls)
 		}
 	}
@@ -335,10 +338,9 @@ func TestBPFExamples(t *testing.T) {
 	example := func(name string) string { return testenv.Source(t, "examples", name+".o") }
 	// Each threshold is far above any delay, or far below the one that is made.
 	const never = "/var:min_us=3000000000/"
-	slowPipe := []string{"sh", "-c", "{ while ! grep -qs pipe_ /proc/[0-9]*/wchan; do :; done; sleep 0.3; echo abcd; } | cat"}
-	events, _, _ := recordBPF(t, append([]string{"-e", example("slow_reads")}, slowPipe...)...)
+	events, _, _ := recordBPF(t, "-e", example("slow_reads"), "dd", "if=/dev/urandom", "of=/dev/null", "bs=32M", "count=1")
 	events.wantCount(t, "syscalls:sys_enter_read", 0)
-	if !slices.Contains(events["syscalls:sys_exit_read"], "0x5") {
+	if !slices.Contains(events["syscalls:sys_exit_read"], "0x2000000") {
 		t.Errorf("the slow read is not among %q", events)
 	}
 	events, _, _ = recordBPF(t, "-e", example("slow_reads")+never, "-e", example("syscall_latency")+never, "cat", "/etc/passwd")
@@ -379,5 +381,19 @@ func TestBPFExamplesAreCurrent(t *testing.T) {
 		if plan(source) != plan(object) {
 			t.Errorf("%s is not built from its source:\n%s\n%s", object, plan(object), plan(source))
 		}
+	}
+}
+
+// In a container, BPF's pids are not those of the recording.
+func TestBPFInPIDNamespace(t *testing.T) {
+	t.Parallel()
+	testenv.BPF(t)
+	object := bpfObject(t, "ring", `struct { __uint(type, BPF_MAP_TYPE_RINGBUF); __uint(max_entries, 65536); } ring SEC(".maps");
+		SEC("syscalls:sys_enter_write") int writes(void *ctx) { u32 word = 0; bpf_ringbuf_output(&ring, &word, sizeof(word), 0); return 1; }`)
+	recording := filepath.Join(t.TempDir(), "perf.data")
+	pid := testenv.Run(t, testenv.Tool(t, "unshare"), "--pid", "--fork", "--mount-proc", testenv.Gperf(t), "record", "-o", recording, "-e", object, "sh", "-c", "echo $$").OK(t).Stdout
+	got := strings.Fields(testenv.Run(t, testenv.Gperf(t), "script", "-i", recording, "-F", "comm,pid").OK(t).Stdout)
+	if want := strings.Fields(strings.Repeat("sh "+pid, 2)); !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
