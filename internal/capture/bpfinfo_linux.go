@@ -14,7 +14,7 @@ import (
 // bpfProgInfo is the kernel's bpf_prog_info. cilium/ebpf hides the raw arrays
 // that a recording stores.
 type bpfProgInfo struct {
-	kind, id                     uint32
+	kind, _                      uint32
 	tag                          [8]byte
 	codeSize, _                  uint32
 	code                         *byte

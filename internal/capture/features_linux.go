@@ -26,9 +26,8 @@ func (s *Session) Features() *format.Features {
 
 func (s *Session) describeMachine() error {
 	var names unix.Utsname
-	var memory unix.Sysinfo_t
 	var resolution unix.Timespec
-	if err := cmp.Or(unix.Uname(&names), unix.Sysinfo(&memory), unix.ClockGetres(s.Clock, &resolution)); err != nil {
+	if err := cmp.Or(unix.Uname(&names), unix.ClockGetres(s.Clock, &resolution)); err != nil {
 		return err
 	}
 	s.features = format.Features{
@@ -39,7 +38,7 @@ func (s *Session) describeMachine() error {
 		CPUsOnline:      uint32(len(s.online)),
 		CPUsAvailable:   uint32(presentCPUs(s.online)),
 		CPUDesc:         processorName(),
-		TotalMemoryKB:   uint64(memory.Totalram) * uint64(memory.Unit) >> 10,
+		TotalMemoryKB:   totalMemory() >> 10,
 		Cmdline:         os.Args,
 		PMUs:            event.Host().PMUTypes(),
 		ClockResolution: uint64(resolution.Nano()),
@@ -56,6 +55,12 @@ func (s *Session) describeMachine() error {
 		s.features.Groups[len(s.features.Groups)-1].Members++
 	}
 	return s.describeTracepoints()
+}
+
+func totalMemory() uint64 {
+	var info unix.Sysinfo_t
+	_ = unix.Sysinfo(&info) // it has no way to fail
+	return info.Totalram * uint64(info.Unit)
 }
 
 // presentCPUs returns one more than the highest CPU number.

@@ -98,9 +98,7 @@ func (s *Session) planRings() []ringSet {
 	}
 	sets = slices.DeleteFunc(sets, func(set ringSet) bool { return len(set.events) == 0 })
 	// Left to itself, gperf locks no more than a small share of memory.
-	var info unix.Sysinfo_t
-	_ = unix.Sysinfo(&info)
-	share := roundRingSize(max(int(uint64(info.Totalram)*uint64(info.Unit)/32)/len(s.CPUs)/len(sets), minRingSize))
+	share := roundRingSize(max(int(totalMemory()/32)/len(s.CPUs)/len(sets), minRingSize))
 	for i, set := range sets {
 		sets[i].size = roundRingSize(cmp.Or(set.size, s.config.RingSize, min(ringSizeFor(set.events), share)))
 	}

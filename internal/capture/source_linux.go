@@ -17,10 +17,11 @@ func (s *Source) Layout() *format.Layout { return s.session.Layout }
 
 // Next returns a record that stays valid until the next call, or io.EOF.
 func (s *Source) Next() (record format.Record, err error) {
-	for ok := false; err == nil; s.rest, err = s.session.Read() {
-		if record, s.rest, ok = format.Split(s.rest); ok {
-			break
+	for len(s.rest) == 0 {
+		if s.rest, err = s.session.Read(); err != nil {
+			return record, err
 		}
 	}
-	return record, err
+	record, s.rest, _ = format.Split(s.rest)
+	return record, nil
 }

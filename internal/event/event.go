@@ -79,7 +79,7 @@ func (e *Event) Traced() bool {
 // RestrictToUser leaves the kernel out, and says so in the name.
 func (e *Event) RestrictToUser() {
 	e.Flags |= format.FlagExcludeKernel | format.FlagExcludeHV
-	if _, renamed := e.Spec.term("name"); renamed {
+	if e.Spec.hasTerm("name") {
 		return
 	}
 	if e.Spec.Modifiers == "" && !strings.HasSuffix(e.Name, "/") || !strings.HasSuffix(e.Name, e.Spec.Modifiers) {
@@ -88,13 +88,8 @@ func (e *Event) RestrictToUser() {
 	e.Name += "u"
 }
 
-func (s *Spec) term(name string) (Term, bool) {
-	for _, term := range s.Terms {
-		if term.Name == name {
-			return term, true
-		}
-	}
-	return Term{}, false
+func (s *Spec) hasTerm(name string) bool {
+	return slices.ContainsFunc(s.Terms, func(term Term) bool { return term.Name == name })
 }
 
 func (e *Event) applyModifiers() {

@@ -88,7 +88,7 @@ func (m *Machine) applyPMUTerm(e *Event, p pmu, term Term) error {
 		inner := Term{offset: term.offset}
 		inner.Name, inner.Value, inner.HasValue = strings.Cut(part, "=")
 		// A question mark stands for a value that the user has to give.
-		if _, given := e.Spec.term(inner.Name); given {
+		if e.Spec.hasTerm(inner.Name) {
 			continue
 		}
 		if err := m.applyField(e, p, inner); err != nil {
