@@ -45,14 +45,14 @@ func (c *code) stackAddress(to asm.Register, offset int) {
 	c.add(asm.Mov.Reg(to, asm.RFP), asm.Add.Imm(to, int32(offset)))
 }
 
-// extract keeps a register's bits from shift to shift+width, extended to 64.
-func (c *code) extract(register asm.Register, shift, width int, signed bool) {
+// extract keeps R0's bits from shift to shift+width, extended to 64.
+func (c *code) extract(shift, width int, signed bool) {
 	right := asm.RSh
 	if signed {
 		right = asm.ArSh
 	}
 	if width < 64 {
-		c.add(asm.LSh.Imm(register, int32(64-shift-width)), right.Imm(register, int32(64-width)))
+		c.add(asm.LSh.Imm(asm.R0, int32(64-shift-width)), right.Imm(asm.R0, int32(64-width)))
 	}
 }
 

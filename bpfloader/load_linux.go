@@ -91,10 +91,10 @@ func (l *Loaded) loadMaps() (err error) {
 	spec := &ebpf.CollectionSpec{Maps: map[string]*ebpf.MapSpec{}, Variables: l.spec.Variables, Types: l.spec.Types, ByteOrder: l.spec.ByteOrder}
 	for name, m := range l.spec.Maps {
 		m = m.Copy()
-		switch {
-		case m.Type == ebpf.ProgramArray:
+		switch m.Type {
+		case ebpf.ProgramArray:
 			m.Contents = nil // see applySettings
-		case m.Type == ebpf.PerfEventArray:
+		case ebpf.PerfEventArray:
 			m.MaxEntries = 0 // one for each CPU here, whatever machine compiled it
 		}
 		spec.Maps[name] = m

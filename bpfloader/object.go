@@ -64,10 +64,9 @@ type Map struct {
 
 // Open reads the object file at path.
 func Open(path string) (*Object, error) {
-	fail := func(err error) (*Object, error) { return nil, &Error{Stage: StageOpen, Object: path, Err: err} }
 	file, info, err := objfile.OpenRegular(path)
 	if err != nil {
-		return fail(err)
+		return nil, &Error{Stage: StageOpen, Object: path, Err: err}
 	}
 	defer file.Close()
 	if info.Size() > MaxObjectSize {
@@ -75,7 +74,7 @@ func Open(path string) (*Object, error) {
 	}
 	data, err := io.ReadAll(io.LimitReader(file, MaxObjectSize))
 	if err != nil {
-		return fail(err)
+		return nil, &Error{Stage: StageOpen, Object: path, Err: err}
 	}
 	return Parse(path, data)
 }

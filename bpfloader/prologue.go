@@ -62,9 +62,9 @@ func (c *code) fetch(fetch probe.Fetch, failed string) {
 		c.add(asm.JNE.Imm(asm.R0, 0, failed), asm.LoadMem(asm.R0, asm.RFP, scratchWord, sizeOf(size)))
 	}
 	if fetch.Bits != 0 {
-		c.extract(asm.R0, fetch.Shift, fetch.Bits, fetch.Format == probe.Signed)
+		c.extract(fetch.Shift, fetch.Bits, fetch.Format == probe.Signed)
 	} else {
-		c.extract(asm.R0, 0, 8*fetch.Size, fetch.Format == probe.Signed)
+		c.extract(0, 8*fetch.Size, fetch.Format == probe.Signed)
 	}
 }
 

@@ -106,7 +106,7 @@ func (c *code) filter(filter *Filter, types *btf.Cache, drop string) error {
 				return fmt.Errorf("%s: %w", each.name, err)
 			}
 			if each.term.width != 0 {
-				c.extract(asm.R0, each.term.shift, each.term.width, false)
+				c.extract(each.term.shift, each.term.width, false)
 			}
 			c.add(asm.LoadImm(asm.R1, int64(each.value), asm.DWord), each.jump.Reg(asm.R0, asm.R1, holds))
 		}

@@ -48,7 +48,7 @@ func (c *code) call(program *Program) {
 			}
 		}
 	}
-	c.extract(asm.R0, 0, 32, true)
+	c.extract(0, 32, true)
 }
 
 // eventWrapper holds what the wrapper of one event refers to.

@@ -86,7 +86,7 @@ func TestKernelNames(t *testing.T) {
 	}
 }
 
-func subject(t testing.TB, compiler string, flags ...string) string {
+func subject(t testing.TB, flags ...string) string {
 	source, err := os.ReadFile("testdata/subject.c")
 	if err != nil {
 		t.Fatal(err)
@@ -94,14 +94,14 @@ func subject(t testing.TB, compiler string, flags ...string) string {
 	if runtime.GOOS != "linux" {
 		t.Skip("the compiler here makes no ELF files")
 	}
-	return testenv.Compile(t, compiler, "subject.c", string(source), flags...)
+	return testenv.Compile(t, "gcc", "subject.c", string(source), flags...)
 }
 
 // Any program with DWARF can stand in for the kernel's image.
 func TestKernelLines(t *testing.T) {
 	needAMD64(t)
 	resolver := resolverWith(t, "ffff0100 T serve\nffff0200 T main\n")
-	resolver.Vmlinux = subject(t, "gcc", "-O2", "-g")
+	resolver.Vmlinux = subject(t, "-O2", "-g")
 	got, err := definitions(resolver, "serve:3 order->id", func(*Spec) {})
 	var offset int
 	if _, bad := fmt.Sscanf(got, "p:probe/serve_L3 serve+%d id=+0(%%di):s32", &offset); bad != nil || offset == 0 {
@@ -117,7 +117,7 @@ func TestKernelLines(t *testing.T) {
 
 func TestUserFiles(t *testing.T) {
 	needAMD64(t)
-	stripped := subject(t, "gcc", "-O2", "-g", "-Wl,--build-id")
+	stripped := subject(t, "-O2", "-g", "-Wl,--build-id")
 	objcopy := testenv.Tool(t, "objcopy")
 	testenv.Run(t, objcopy, "--only-keep-debug", stripped, stripped+".debug").OK(t)
 	testenv.Run(t, objcopy, "--strip-all", "--add-gnu-debuglink="+stripped+".debug", stripped).OK(t)
@@ -137,7 +137,7 @@ func TestUserFiles(t *testing.T) {
 		{stripped, "subject.c:30 delta", "p:probe_subject/serve_L30 ", nil},
 		{stripped, "subject.c:5", "", ErrNoFunction},
 		{stripped, "serve sink", "", syscall.ENOTSUP},
-		{subject(t, "gcc", "-O2"), "serve order", "", ErrNoDebugInfo},
+		{subject(t, "-O2"), "serve order", "", ErrNoDebugInfo},
 		{mangled, "shop::Till::open this->cash n", "cash=+0(%di):s32 n=%si:s32", nil},
 		{mangled, "chosen", "", ErrUnsafe},
 		{goProgram, "runtime.mallocgc size", "size=%ax:u64", nil},
@@ -175,7 +175,7 @@ func TestUnknownErrnoKeepsItsText(t *testing.T) {
 
 // FuzzBinary changes a few bytes of a program with DWARF.
 func FuzzBinary(f *testing.F) {
-	original, err := os.ReadFile(subject(f, "gcc", "-O2", "-g"))
+	original, err := os.ReadFile(subject(f, "-O2", "-g"))
 	if err != nil {
 		f.Fatal(err)
 	}

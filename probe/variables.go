@@ -99,10 +99,7 @@ func (d *debugInfo) convert(typ dwarf.Type) btf.Type {
 		return known
 	}
 	// Types refer to themselves, so each is noted before its parts are converted.
-	note := func(converted btf.Type) btf.Type {
-		d.types[typ] = converted
-		return converted
-	}
+	note := func(converted btf.Type) { d.types[typ] = converted }
 	switch typ := typ.(type) {
 	case *dwarf.TypedefType:
 		alias := &btf.Typedef{Name: typ.Name}

@@ -57,7 +57,8 @@ func (f *flags) run(cmd *cobra.Command) error {
 	} else if config.Events, err = machine.Resolve(specs); err != nil {
 		return err
 	}
-	if f.bpf.Verbose = f.verbose > 0; !options.Quiet {
+	f.bpf.Verbose, f.bpf.NoInherit = f.verbose > 0, config.Sampling.NoInherit
+	if !options.Quiet {
 		f.bpf.Warnings = cmd.ErrOrStderr()
 	}
 	sources, err := bpfevent.New(specs, f.bpf)

@@ -94,16 +94,8 @@ func (r *run) selectTasks() (err error) {
 	if len(r.objects) == 0 || r.options.Tasks != nil {
 		return nil
 	}
-	r.tasks, err = taskset.OpenTarget(r.session, taskset.Spec{NoInherit: r.noInherit(), Types: r.types})
+	r.tasks, err = taskset.OpenTarget(r.session, taskset.Spec{NoInherit: r.options.NoInherit, Types: r.types})
 	return err
-}
-
-// noInherit asks the session whether events follow child tasks.
-func (r *run) noInherit() bool {
-	trial, _ := event.New("", bpfOutput, nil)
-	r.session.Add(trial)
-	r.session.Events = r.session.Events[:len(r.session.Events)-1]
-	return !trial.Has(format.FlagInherit)
 }
 
 func (r *run) loadObjects() error {

@@ -34,6 +34,8 @@ type Options struct {
 	Verbose bool
 	// Warnings gets whole lines. It may be nil.
 	Warnings io.Writer
+	// NoInherit keeps programs from acting for the descendants of the target.
+	NoInherit bool
 	// Tasks, if set, returns the tasks that programs act for. It is called in
 	// the extension's Prepare. By default they are the session's target.
 	Tasks func() *taskset.Set
