@@ -62,11 +62,11 @@ func (m *Machine) attach(to *mapping, ref symbol.Ref) {
 
 func shortName(b *symbol.Binary) string {
 	name := path.Base(b.Path())
-	switch module, _, isFile := strings.Cut(name, ".ko"); {
+	switch {
 	case b.Ref.Kind == symbol.JIT:
 		return "[JIT] tid " + strconv.Itoa(int(b.Ref.PID))
-	case b.Ref.Kind == symbol.Module && isFile:
-		return "[" + strings.ReplaceAll(module, "-", "_") + "]"
+	case b.Ref.Kind == symbol.Module && strings.Contains(name, ".ko"):
+		return "[" + symbol.ModuleName(name) + "]"
 	}
 	return name
 }

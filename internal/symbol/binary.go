@@ -16,7 +16,7 @@ type Symbol struct {
 	// The caller must not change it.
 	Frames []Frame
 	// Offset counts from the start of the outermost function's symbol. It is
-	// -1 for the last byte of the padding before a kernel function.
+	// -1 for a caller that was stepped back from its function's first byte.
 	Offset uint64
 	// Address is the virtual address within a file or the vDSO, and the
 	// run-time address otherwise. If the file is missing, it is the offset.
@@ -85,6 +85,11 @@ func (b *Binary) Lookup(offset uint64) Symbol {
 				symbol = skipPadding(source, offset, symbol)
 			}
 		}
+		if len(symbol.Frames) == 0 {
+			if listed, ok := b.lookupSimpleperf(offset); ok {
+				symbol = listed
+			}
+		}
 		if symbol.Address == 0 {
 			symbol.Address = offset
 		}
@@ -103,7 +108,9 @@ func (b *Binary) Problem() string {
 	if stored := b.storedNames(); stored != nil {
 		return stored.problem
 	}
-	b.load()
+	if b.load(); b.problem != "" && len(b.simpleperfFiles()) > 0 {
+		return "the recording names only part of it, and " + b.problem
+	}
 	return b.problem
 }
 
@@ -146,7 +153,7 @@ func (b *Binary) BuildID() []byte {
 	case b.store.options.Live && b.Ref.Kind == Kernel:
 		return b.store.running().kernelID
 	case b.store.options.Live && b.Ref.Kind == Module:
-		return LoadedModuleID(moduleName(b.Ref.Path))
+		return LoadedModuleID(ModuleName(b.Ref.Path))
 	}
 	return nil
 }

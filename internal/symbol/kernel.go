@@ -209,7 +209,7 @@ func (b *Binary) endsLike(code *listedCode) bool {
 }
 
 func (b *Binary) loadModule() (source, string) {
-	s, id, name := b.store, b.recordedID(), moduleName(b.Ref.Path)
+	s, id, name := b.store, b.recordedID(), ModuleName(b.Ref.Path)
 	problem := "the recorded module is not loaded, and its file was not found; pass --kallsyms from the recorded machine"
 	read, trusted := s.givenKallsyms, true
 	if s.options.Kallsyms == "" {

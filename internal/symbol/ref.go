@@ -38,10 +38,16 @@ type Ref struct {
 	PID int32
 	// Start, Size and Offset are those of the mapping, for kernel code. A file
 	// in an old MMAP record has the last two, for want of other evidence.
+	// simpleperf, which records no inodes, places a file's symbols by Offset, and
+	// those of compiled Java by Start as well.
 	Start, Size, Offset uint64
 	// Low marks a vDSO below 4 GiB, which is that of a 32-bit process.
 	Low bool
 }
+
+// protSimpleperfJIT marks, among a mapping's permissions, code whose symbols
+// are listed by run-time address.
+const protSimpleperfJIT = 0x4000
 
 // RefOf classifies a mapping; kernel is whether its record has the kernel mode.
 func RefOf(m *format.Mmap, kernel bool) Ref {
@@ -58,6 +64,10 @@ func RefOf(m *format.Mmap, kernel bool) Ref {
 		return Ref{Kind: JIT, PID: m.PID}
 	case m.Plain:
 		ref.Size, ref.Offset = m.Size, m.Offset
+	case m.Prot&protSimpleperfJIT != 0:
+		ref.Start, ref.Offset = m.Start, m.Offset
+	case m.Inode == 0 && len(m.BuildID) == 0:
+		ref.Offset = m.Offset
 	default:
 		ref.Major, ref.Minor, ref.Inode, ref.Generation = m.Major, m.Minor, m.Inode, m.Generation
 	}
@@ -93,9 +103,9 @@ func (r Ref) isJITDump() bool {
 
 func perfMapName(pid int32) string { return "perf-" + strconv.Itoa(int(pid)) + ".map" }
 
-// moduleName turns "[nf_tables]" or "/lib/modules/.../nf-tables.ko.xz" into
+// ModuleName turns "[nf_tables]" or "/lib/modules/.../nf-tables.ko.xz" into
 // the name that the kernel uses.
-func moduleName(mapping string) string {
+func ModuleName(mapping string) string {
 	name, _, _ := strings.Cut(path.Base(strings.Trim(mapping, "[]")), ".ko")
 	return strings.ReplaceAll(name, "-", "_")
 }

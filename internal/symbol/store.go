@@ -68,6 +68,7 @@ type Store struct {
 	names      demangler
 	debuginfod *debuginfod
 	stored     func() map[Ref]*storedBinary
+	simpleperf func() map[string]*simpleperfFile
 	bpfCode    func() map[uint64][]bpfFunction
 	running    func() machine
 
@@ -94,6 +95,7 @@ func NewStore(options Options) *Store {
 	}
 	section := s.features.Other[format.FeatureNames]
 	s.stored = sync.OnceValue(func() map[Ref]*storedBinary { return decodeStored(section) })
+	s.simpleperf = sync.OnceValue(func() map[string]*simpleperfFile { return decodeSimpleperf(s.features.Other) })
 	s.bpfCode = sync.OnceValue(s.indexBPF)
 	s.running = sync.OnceValue(thisMachine)
 	s.givenKallsyms = sync.OnceValues(func() (*kallsyms, error) { return readKallsyms(options.Kallsyms) })
