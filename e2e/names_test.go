@@ -52,6 +52,7 @@ func TestRebuiltBinaryLendsNoNames(t *testing.T) {
 		"perf":                  {"-g", perf + "./prog", true},
 		"perf with the same ID": {"", perf + "./prog", true},
 		"perf without cache":    {"-g", perf + "-N ./prog", false},
+		"same ID and no cache":  {"", perf + "-N ./prog", false},
 		"perf without ID":       {"-Wl,--build-id=none", perf + "./prog", false},
 		"perf -B":               {"-g", perf + "-B ./prog", false},
 		"perf pipe":             {"-g", perf + "-o - ./prog > perf.data", false},

@@ -65,6 +65,10 @@ func inodeOf(f *openFile) inode {
 	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, f.file.Fd(), getVersion, uintptr(unsafe.Pointer(&generation))); errno == 0 {
 		here.generation = uint64(*(*uint32)(unsafe.Pointer(&generation)))
 	}
+	var more unix.Statx_t
+	if unix.Statx(int(f.file.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_BTIME, &more) == nil && more.Mask&unix.STATX_BTIME != 0 {
+		here.born = time.Unix(more.Btime.Sec, int64(more.Btime.Nsec))
+	}
 	return here
 }
 

@@ -14,6 +14,7 @@ var (
 	errReplacedMeanwhile = errors.New("the file was replaced while it was being recorded")
 	errOverwritten       = errors.New("the file was overwritten while it was being recorded")
 	errChanged           = errors.New("no build ID was recorded, and the file here is another one or has changed since")
+	errRelinked          = errors.New("the file was made anew since the recording, and its build ID does not cover its names")
 	errOtherMachine      = errors.New("no build ID was recorded, and the recording comes from another machine")
 )
 
@@ -28,6 +29,8 @@ type machine struct {
 type inode struct {
 	major, minor       uint32
 	number, generation uint64 // zero if unknown
+	// born is not recorded; it is when the inode here was made, or zero.
+	born time.Time
 }
 
 // verify returns why f is not the recorded file, or nil if it is. id is the
@@ -42,6 +45,9 @@ func (b *Binary) verify(f *openFile, id string, byName bool) error {
 	case id != "":
 		if b.Ref.BuildID == "" && b.replacedMeanwhile(f) {
 			return errReplacedMeanwhile
+		}
+		if b.relinked(f) {
+			return errRelinked
 		}
 		return nil
 	case !runsOn(f.elf.Machine, s.features.Arch):
@@ -74,9 +80,39 @@ func (b *Binary) replacedMeanwhile(f *openFile) bool {
 
 // sameInode leaves the device out, because on overlayfs and btrfs the kernel
 // records another one than stat reports. File systems reuse the number of a
-// deleted file at once; the generation tells the two apart.
+// deleted file at once; the generation tells the two apart, and so does a birth
+// after the recording.
 func (b *Binary) sameInode(here inode) bool {
-	return here.number == b.Ref.Inode && (here.generation == 0 || b.Ref.Generation == 0 || here.generation == b.Ref.Generation)
+	recorded := b.store.options.Recorded
+	return here.number == b.Ref.Inode && (here.generation == 0 || b.Ref.Generation == 0 || here.generation == b.Ref.Generation) &&
+		(recorded.IsZero() || !here.born.After(recorded))
+}
+
+// idMissesNames reports whether f's names could change under one build ID. GNU
+// ld leaves the symbols' names out of it, unless debug information repeats them.
+func idMissesNames(f *objfile.File) bool {
+	if f.Section(".symtab") == nil {
+		return false
+	}
+	for _, name := range []string{".debug_info", ".gopclntab", ".note.gnu.gold-version"} {
+		if f.Section(name) != nil {
+			return false
+		}
+	}
+	// Debug information that was moved to another file was hashed too.
+	if link, _ := f.DebugLink(); link != "" {
+		return false
+	}
+	tools := string(f.Section(".comment").Data())
+	return !strings.Contains(tools, "LLD") && !strings.Contains(tools, "mold")
+}
+
+// relinked reports whether f has taken the place of the recorded file, on the
+// recorded machine, with names for which its build ID is no evidence.
+func (b *Binary) relinked(f *openFile) bool {
+	s := b.store
+	return s.options.SymFS == "" && s.writtenSince(f) && b.Ref.Inode != 0 && s.features.Hostname == s.running().hostname &&
+		idMissesNames(f.elf) && !b.sameInode(inodeOf(f))
 }
 
 func (b *Binary) verifyWithoutID(f *openFile) error {

@@ -53,6 +53,9 @@ func (b *Binary) loadFile() (source, string) {
 	if object != nil && !object.HasCode() {
 		object, debug = nil, cmp.Or(debug, object)
 	}
+	if object == nil && debug == nil && errors.Is(err, errRelinked) {
+		return nil, err.Error() + "; if its source is unchanged, pass --symfs /"
+	}
 	if object == nil && debug == nil {
 		return nil, describe(err) + "; pass --symfs with a copy of the recorded file"
 	}
@@ -104,10 +107,9 @@ func (b *Binary) openRecorded(id string) (*objfile.File, error) {
 }
 
 // preferCached returns perf's copy of a file that was written after the
-// recording. GNU ld leaves symbol names out of the build ID, so without debug
-// information a rebuild that only renames a function keeps the ID.
+// recording, if its names may have changed under the same build ID.
 func (s *Store) preferCached(f *openFile, id string) *objfile.File {
-	if id == "" || !s.writtenSince(f) || f.elf.Section(".debug_info") != nil {
+	if id == "" || !s.writtenSince(f) || !idMissesNames(f.elf) {
 		return f.elf
 	}
 	if cached := s.openIf(debugFileWithID(id), s.cached(id, "elf")); cached != nil {
