@@ -195,7 +195,17 @@ func TestTableText(t *testing.T) {
 		t.Errorf("--percent-limit gives %q", got)
 	}
 	both := writePhases(t, "both.data", twoSeconds)
-	wantText(t, runView(t, "report", "-i", both, "--no-children", "-g", "none", "-s", "pid").Stdout, "100.00%       10:app\n")
+	wantText(t, runView(t, "report", "-i", both, "--no-children", "-g", "none", "-s", "tgid").Stdout, "100.00%       10:app\n")
+	wantText(t, runView(t, "report", "-i", both, "--no-children", "-gnone", "-s", "pid").Stdout, "90.00%       10:app\n")
+	for flags, want := range map[string]string{
+		"-s comm --no-children -fg folded,10,caller,count": "   100.00%  app\n900 main;render;paint\n500 main;parse;alloc\n300 main;parse\n\n",
+		"-s sym -S paint,alloc -gnone":                     "    50.00%    50.00%  [k] paint\n    33.33%    33.33%  [k] alloc\n\n",
+		"-s sym -S paint -ng --no-children":                "    50.00%           900  [k] paint\n            |\n            ---paint\n               render\n               main\n\n\n",
+	} {
+		if got := runView(t, append([]string{"report", "-q", "-i", path}, strings.Fields(flags)...)...).Stdout; got != want {
+			t.Errorf("%s gives\n%swant\n%s", flags, got, want)
+		}
+	}
 	wantText(t, runView(t, "report", "-i", both, "--no-children", "-g", "none", "-s", "cpu,tid").Stdout, "90.00%  000       10:app\n", "10.00%  001       11:a;b")
 	wantText(t, runView(t, "report", "-i", path, "--header-only").Stdout, "# hostname : box\n", "# event : name = page-faults, ")
 	wantText(t, runView(t, "report", "-i", path, "--stats").Stdout, "LOST events:          1 ", "cpu-clock stats:\n          SAMPLE events:       1800\n")

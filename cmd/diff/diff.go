@@ -50,6 +50,7 @@ func Command() *cobra.Command {
 	flags.Float64Var(&o.list.PercentLimit, "percent-limit", 0.1, "hide changes under this `percent` of the total")
 	o.profile.Selection.AddFlags(flags)
 	cli.AddSymbolFlags(flags, &o.profile.Symbols)
+	cli.AddForceFlag(flags)
 	return cmd
 }
 

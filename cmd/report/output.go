@@ -89,7 +89,7 @@ func otherEvents(p *aggregate.Profile) string {
 }
 
 func (k outputKind) nextStep(path string) string {
-	if k.name != pprofKind {
+	if k.name != pprofKind || path == os.DevNull {
 		return ""
 	}
 	if strings.HasPrefix(path, "-") {

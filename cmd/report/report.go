@@ -41,17 +41,10 @@ func Command() *cobra.Command {
   gperf report -i run.data -o run.html  # a flame graph
   gperf report --stdio                  # perf's table
   gperf report -i a.data -i b.data -o fleet.pb.gz`,
-		Args: func(cmd *cobra.Command, args []string) error {
-			args, err := o.table.TakeArgs(cmd.Flags(), args)
-			if err != nil {
-				return cli.Usagef("%w", err)
-			}
-			if len(args) > 0 {
-				return cli.Usagef("unexpected argument %q; to read a recording, write -i %s", args[0], text.ShellWord(args[0]))
-			}
-			return nil
-		},
-		RunE: o.run,
+		// parse does it, since pflag cannot read -g as perf does.
+		DisableFlagParsing: true,
+		Args:               parse,
+		RunE:               o.run,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
@@ -70,7 +63,19 @@ func Command() *cobra.Command {
 	flags.AddFlagSet(o.tableFlags)
 	o.profile.Selection.AddFlags(flags)
 	cli.AddSymbolFlags(flags, &o.profile.Symbols)
+	cli.AddForceFlag(flags)
 	return cmd
+}
+
+func parse(cmd *cobra.Command, args []string) error {
+	flags := cmd.Flags()
+	if err := flags.Parse(table.FillGraphArg(args)); err != nil {
+		return cmd.FlagErrorFunc()(cmd, err)
+	}
+	if flags.Changed("help") {
+		return pflag.ErrHelp
+	}
+	return cli.NoRecordingArgs(cmd, flags.Args())
 }
 
 func (o *options) run(cmd *cobra.Command, _ []string) error {

@@ -92,6 +92,7 @@ func (o *options) printTable(cmd *cobra.Command) error {
 	releaseLoader()
 	// Warnings come first: few readers reach the table's end.
 	summary.Health(cmd.ErrOrStderr(), profile)
+	o.table.Selection = o.profile.Selection
 	o.table.Terminal, o.table.Bare = table.DetectTerminal(os.Stdout), o.quiet
 	return outfile.File{Path: "-"}.Write(func(w io.Writer) error { return table.Write(w, profile, o.table) })
 }

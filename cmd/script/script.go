@@ -28,7 +28,7 @@ func Command() *cobra.Command {
   gperf script -F +pid > firefox.txt        # for the Firefox Profiler
   gperf script -F comm,time,event,trace     # tracepoints, a line each
   gperf script --json | jq '.stack[0].sym'`,
-		Args: cli.NoArgs,
+		Args: cli.NoRecordingArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return run(cmd, inputs, options) },
 	}
 	flags := cmd.Flags()
@@ -47,6 +47,7 @@ func Command() *cobra.Command {
 	flags.BoolVar(&options.Show.Switch, "show-switch-events", false, "also print context switches")
 	options.Selection.AddFlags(flags)
 	cli.AddSymbolFlags(flags, &options.Symbols)
+	cli.AddForceFlag(flags)
 	return cmd
 }
 

@@ -85,10 +85,10 @@ func (f *Filter) Covers(o *format.Origin) bool {
 }
 
 // KeepsComm applies --comms.
-func (f *Filter) KeepsComm(comm string) bool { return f.Comms.has(comm) }
+func (s *Selection) KeepsComm(comm string) bool { return s.Comms.has(comm) }
 
 // KeepsBinary applies --dsos to the binary that a sample was taken in.
-func (f *Filter) KeepsBinary(name, path string) bool { return f.DSOs.has(name) || f.DSOs.has(path) }
+func (s *Selection) KeepsBinary(name, path string) bool { return s.DSOs.has(name) || s.DSOs.has(path) }
 
 // KeepsFunction applies --symbols to a function that a sample was taken in.
-func (f *Filter) KeepsFunction(name string) bool { return f.Symbols.has(name) }
+func (s *Selection) KeepsFunction(name string) bool { return s.Symbols.has(name) }

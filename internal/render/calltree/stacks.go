@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"gperf/internal/aggregate"
+	"gperf/internal/intern"
 	"gperf/internal/parallel"
 	"gperf/internal/symbol"
 	"gperf/internal/text"
@@ -94,7 +95,7 @@ func (s *Stacks) Stack(sample int) []uint32 { return s.frames[s.starts[sample]:s
 // Build gathers the stacks of sources. identity drops from a frame what the
 // view does not show; frames that are then equal become one.
 func Build(identity func(Frame) Frame, sources ...Source) *Stacks {
-	names := &namer{identity: identity, numbers: map[Frame]uint32{}}
+	names := &namer{identity: identity}
 	var named []*namedSource
 	for _, source := range sources {
 		named = append(named, names.name(source))
@@ -152,21 +153,10 @@ func (n *namedSource) fill(stack []uint32, sample *aggregate.Sample) {
 // namer numbers distinct frames.
 type namer struct {
 	identity func(Frame) Frame
-	numbers  map[Frame]uint32
-	frames   []Frame
+	frames   intern.Table[Frame]
 }
 
-func (n *namer) number(f Frame) uint32 {
-	f = n.identity(f)
-	number, ok := n.numbers[f]
-	if !ok {
-		number = uint32(len(n.frames))
-		n.numbers[f] = number
-		f.Name, f.Binary, f.File = text.Safe(f.Name), text.Safe(f.Binary), text.Safe(f.File)
-		n.frames = append(n.frames, f)
-	}
-	return number
-}
+func (n *namer) number(f Frame) uint32 { return n.frames.Number(n.identity(f)) }
 
 // name numbers the frames of the locations that the source's samples use.
 func (n *namer) name(source Source) *namedSource {
@@ -224,18 +214,20 @@ func framesAt(profile *aggregate.Profile, location *aggregate.Location) iter.Seq
 	}
 }
 
-// sort renumbers the frames in order of name, and returns them.
+// sort renumbers the frames in order of name, and returns them safe to print.
 func (n *namer) sort(sources []*namedSource) []Frame {
-	order := make([]uint32, len(n.frames))
+	frames := n.frames.Values
+	order := make([]uint32, len(frames))
 	for i := range order {
-		order[i] = uint32(i)
+		f := &frames[i]
+		order[i], f.Name, f.Binary, f.File = uint32(i), text.Safe(f.Name), text.Safe(f.Binary), text.Safe(f.File)
 	}
 	slices.SortFunc(order, func(a, b uint32) int {
-		return cmp.Or(strings.Compare(n.frames[a].Name, n.frames[b].Name), cmp.Compare(a, b))
+		return cmp.Or(strings.Compare(frames[a].Name, frames[b].Name), cmp.Compare(a, b))
 	})
 	sorted, renumber := make([]Frame, len(order)), make([]uint32, len(order))
 	for to, from := range order {
-		sorted[to], renumber[from] = n.frames[from], uint32(to)
+		sorted[to], renumber[from] = frames[from], uint32(to)
 	}
 	for _, source := range sources {
 		for _, numbers := range [][]uint32{source.commands, source.frames} {

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+
+	"gperf/internal/selection"
 )
 
 // Options chooses the table's rows and columns. Start from DefaultOptions.
@@ -21,8 +23,10 @@ type Options struct {
 	// Relative gives shares of the selected samples. Otherwise those of other
 	// threads, binaries and functions still count towards the whole.
 	Relative bool
-	Graph    Graph
-	Terminal Terminal
+	// Selection hides the rows of callers in other binaries and functions.
+	Selection selection.Selection
+	Graph     Graph
+	Terminal  Terminal
 	// Bare leaves out the headings.
 	Bare bool
 }
@@ -49,17 +53,23 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 		}
 		return nil
 	})
-	flags.VarP(&o.Graph, "call-graph", "g", "the table's call trees: `graph|fractal|none[,PERCENT][,caller|callee]`")
-	flags.Lookup("call-graph").NoOptDefVal = "graph"
+	flags.VarP(&o.Graph, "call-graph", "g", "the table's call trees: `graph|fractal|folded|none[,PERCENT][,caller|callee][,count|period]`")
 }
 
-// TakeArgs reads the value in "-g caller". Since -g may stand alone, pflag
-// leaves such a value among the arguments. It returns the others.
-func (o *Options) TakeArgs(flags *pflag.FlagSet, args []string) (rest []string, err error) {
-	if !flags.Changed("call-graph") || len(args) == 0 {
-		return args, nil
+// FillGraphArg gives its default to a -g without a value: as in perf, one that
+// comes last or before another flag. pflag's own optional values would read
+// "-gcaller" as "-g -c aller".
+func FillGraphArg(args []string) []string {
+	var filled []string
+	for i, arg := range args {
+		filled = append(filled, arg)
+		// It may end a run of switches, as in -ng.
+		isGraph := arg == "--call-graph" || strings.HasPrefix(arg, "-") && strings.TrimLeft(arg[1:], "nqf") == "g"
+		if isGraph && (i+1 == len(args) || strings.HasPrefix(args[i+1], "-")) {
+			filled = append(filled, "graph")
+		}
 	}
-	return args[1:], o.Graph.Set(args[0])
+	return filled
 }
 
 // NeedsCPU reports whether the profile must keep CPUs apart for this table.
@@ -72,8 +82,9 @@ type sortKey uint8
 
 const (
 	keyComm sortKey = iota
-	keyPID
+	keyPID          // the thread, as in perf
 	keyTID
+	keyTGID
 	keyCPU
 	keyHost
 	keyDSO
@@ -82,8 +93,8 @@ const (
 )
 
 var (
-	keyNames  = [...]string{"comm", "pid", "tid", "cpu", "host", "dso", "sym", "srcline"}
-	keyTitles = [...]string{"Command", "Pid:Command", "Tid:Command", "CPU", "Host", "Shared Object", "Symbol", "Source:Line"}
+	keyNames  = [...]string{"comm", "pid", "tid", "tgid", "cpu", "host", "dso", "sym", "srcline"}
+	keyTitles = [...]string{"Command", "    Pid:Command", "    Tid:Command", "   Tgid:Command", "CPU", "Host", "Shared Object", "Symbol", "Source:Line"}
 )
 
 // ofFrame reports whether the key describes a frame, as against a whole sample.
@@ -104,8 +115,6 @@ func (s *SortKeys) Set(list string) error {
 			continue // rows are always in that order
 		case "symbol":
 			name = "sym"
-		case "tgid":
-			name = "pid"
 		}
 		key := slices.Index(keyNames[:], name)
 		if key < 0 {
@@ -138,6 +147,10 @@ type Graph struct {
 	none bool
 	// fractal gives a branch as a share of its parent, not of all samples.
 	fractal bool
+	// folded gives a line for each stack.
+	folded bool
+	// value is "count" or "period" to show that in place of a percentage.
+	value string
 	// order is "caller", "callee", or empty to follow Options.Children.
 	order string
 	// threshold is the least percentage shown, or negative for the default.
@@ -149,15 +162,17 @@ func (g *Graph) Set(list string) error {
 	numbers := 0
 	for word := range strings.SplitSeq(list, ",") {
 		switch word {
-		case "graph", "fractal", "none":
-			g.none, g.fractal = word == "none", word == "fractal"
+		case "graph", "fractal", "folded", "none":
+			g.none, g.fractal, g.folded = word == "none", word == "fractal", word == "folded"
+		case "percent", "count", "period":
+			g.value = word
 		case "caller", "callee":
 			g.order = word
-		case "function", "percent": // perf's defaults, and all that gperf has
+		case "function": // perf's default, and all that gperf has
 		default:
 			percent, err := strconv.ParseFloat(word, 64)
 			if numbers++; err != nil || !(percent >= 0) || numbers > 1 {
-				return fmt.Errorf("gperf has no call-graph option %q; it has graph, fractal, none, one percentage, caller and callee", word)
+				return fmt.Errorf("gperf has no call-graph option %q; it has graph, fractal, folded, none, one percentage, caller, callee, percent, count and period", word)
 			}
 			g.threshold = percent
 		}

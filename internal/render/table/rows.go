@@ -2,37 +2,14 @@ package table
 
 import (
 	"cmp"
-	"fmt"
-	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"gperf/internal/aggregate"
+	"gperf/internal/intern"
 	"gperf/internal/render/calltree"
 	"gperf/internal/text"
 )
-
-// cells holds a value for each sort key in use.
-type cells [len(keyNames)]string
-
-// numbering gives equal cells the same number.
-type numbering struct {
-	numbers map[cells]int32
-	cells   []cells
-}
-
-func (n *numbering) number(c cells) int32 {
-	number, ok := n.numbers[c]
-	if !ok {
-		if n.numbers == nil {
-			n.numbers = map[cells]int32{}
-		}
-		number = int32(len(n.cells))
-		n.numbers[c], n.cells = number, append(n.cells, c)
-	}
-	return number
-}
 
 // row is one line of the table: a task, which is what the keys say about whole
 // samples, and a place, which is what they say about frames.
@@ -53,82 +30,10 @@ type tally struct {
 	event         aggregate.Event
 	whole         uint64 // the period that is 100%
 	stacks        *calltree.Stacks
-	tasks, places numbering
+	tasks, places intern.Table[cells]
 	placeOf       []int32                          // by frame
 	sums          []struct{ count, period uint64 } // by sample; see mergeEqualStacks
 	rows          []row
-}
-
-func tableFrame(withLines bool) func(calltree.Frame) calltree.Frame {
-	return func(f calltree.Frame) calltree.Frame {
-		if f.Binary = cmp.Or(f.Binary, "[unknown]"); f.Unnamed {
-			f.Name = fmt.Sprintf("0x%016x", f.Address)
-		} else if f.Kind == calltree.Inlined {
-			f.Name += " (inlined)"
-		}
-		if !withLines {
-			f.File, f.Line = "", 0
-		}
-		return f
-	}
-}
-
-func frameCell(key sortKey, f calltree.Frame) string {
-	switch {
-	case key == keyDSO:
-		return f.Binary
-	case key == keySymbol && f.InKernel:
-		return "[k] " + f.Name
-	case key == keySymbol:
-		return "[.] " + f.Name
-	case f.File == "":
-		return f.Name
-	}
-	return path.Base(f.File) + ":" + strconv.Itoa(f.Line)
-}
-
-// taskNames gives each process and thread the name that it had for most of its
-// samples, since one row stands for it before and after an exec or a rename.
-type taskNames map[taskID]string
-
-type taskID struct {
-	key  sortKey
-	id   int32
-	host string
-}
-
-func nameTasks(profile *aggregate.Profile) taskNames {
-	counts := make([]uint64, len(profile.Threads))
-	for i := range profile.Samples {
-		counts[profile.Samples[i].Thread] += profile.Samples[i].Count
-	}
-	names, best := taskNames{}, map[taskID]uint64{}
-	for i, t := range profile.Threads {
-		process, weight := taskID{keyPID, t.PID, t.Host}, counts[i]
-		if t.PID == t.TID {
-			weight += 1 << 62 // a process goes by its main thread's name
-		}
-		for id, weight := range map[taskID]uint64{process: weight, {keyTID, t.TID, t.Host}: counts[i]} {
-			if weight >= best[id] {
-				names[id], best[id] = text.Safe(t.Comm), weight
-			}
-		}
-	}
-	return names
-}
-
-func (names taskNames) cell(key sortKey, t aggregate.Thread, cpu int16) string {
-	switch key {
-	case keyPID:
-		return fmt.Sprintf("%7d:%s", t.PID, names[taskID{key, t.PID, t.Host}])
-	case keyTID:
-		return fmt.Sprintf("%7d:%s", t.TID, names[taskID{key, t.TID, t.Host}])
-	case keyCPU:
-		return fmt.Sprintf("%03d", cpu)
-	case keyHost:
-		return text.Safe(cmp.Or(t.Host, "[unknown]"))
-	}
-	return text.Safe(t.Comm)
 }
 
 func newTally(profile *aggregate.Profile, event int, names taskNames, options Options) *tally {
@@ -144,17 +49,38 @@ func newTally(profile *aggregate.Profile, event int, names taskNames, options Op
 				c[key] = frameCell(key, frame)
 			}
 		}
-		t.placeOf = append(t.placeOf, t.places.number(c))
+		t.placeOf = append(t.placeOf, int32(t.places.Number(c)))
 	}
 	t.sums = make([]struct{ count, period uint64 }, len(t.stacks.Samples))
 	// Rows are summed one task at a time, so a frame finds its row in an array.
-	rowOf := slices.Repeat([]int32{-1}, len(t.places.cells))
+	rowOf := slices.Repeat([]int32{-1}, len(t.places.Values))
 	for task, samples := range t.samplesByTask(profile, names) {
 		t.addTask(int32(task), samples, rowOf)
 	}
-	t.rows = slices.DeleteFunc(t.rows, func(r row) bool { return t.percent(r.total) < options.PercentLimit })
+	selected := t.selectedPlaces(profile)
+	t.rows = slices.DeleteFunc(t.rows, func(r row) bool {
+		return t.percent(r.total) < options.PercentLimit || r.count == 0 && !selected[r.place]
+	})
 	slices.SortFunc(t.rows, t.compare)
 	return t
+}
+
+// selectedPlaces marks the places in the binaries and functions that were asked
+// for. As in perf, their callers elsewhere get no rows.
+func (t *tally) selectedPlaces(profile *aggregate.Profile) []bool {
+	filter, binaries := &t.options.Selection, map[string]bool{}
+	for _, m := range append(slices.Clip(profile.Mappings), aggregate.Mapping{Name: "[unknown]"}) {
+		if filter.KeepsBinary(m.Name, m.Path) {
+			binaries[text.Safe(m.Name)] = true
+		}
+	}
+	selected := make([]bool, len(t.places.Values))
+	for i, frame := range t.stacks.Frames {
+		if binaries[frame.Binary] && filter.KeepsFunction(strings.TrimSuffix(frame.Name, inlinedMark)) {
+			selected[t.placeOf[i]] = true
+		}
+	}
+	return selected
 }
 
 func (t *tally) samplesByTask(profile *aggregate.Profile, names taskNames) [][]int32 {
@@ -170,7 +96,7 @@ func (t *tally) samplesByTask(profile *aggregate.Profile, names taskNames) [][]i
 					c[key] = names.cell(key, profile.Threads[sample.Thread], sample.CPU)
 				}
 			}
-			task = t.tasks.number(c)
+			task = int32(t.tasks.Number(c))
 			if taskOf[origin] = task; int(task) == len(samples) {
 				samples = append(samples, nil)
 			}
@@ -252,9 +178,9 @@ func (t *tally) percent(period uint64) float64 { return calltree.Percent(period,
 
 func (t *tally) cell(r *row, key sortKey) string {
 	if key.ofFrame() {
-		return t.places.cells[r.place][key]
+		return t.places.Values[r.place][key]
 	}
-	return t.tasks.cells[r.task][key]
+	return t.tasks.Values[r.task][key]
 }
 
 // compare puts the heaviest rows first, and a caller before a callee that has
