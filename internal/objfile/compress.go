@@ -1,12 +1,14 @@
 package objfile
 
 import (
+	"bufio"
 	"bytes"
 	"debug/elf"
 	"fmt"
 	"io"
 	"strings"
 
+	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
 	"github.com/ulikunitz/xz"
 )
@@ -30,17 +32,18 @@ func (s *Section) Prefetch() {
 // more will come. Bytes that were handed out before are never written again.
 func (s *Section) inflate(size uint64) (data []byte, done bool) {
 	var err error
-	if s.extend == nil {
+	if s.unpacker == nil {
 		err = s.startInflating()
 	}
-	for err == nil && uint64(len(s.inflated)) < min(size, uint64(cap(s.inflated))) {
-		s.inflated, err = s.extend(s.inflated)
+	if have, want := len(s.inflated), int(min(size, uint64(cap(s.inflated)))); err == nil && have < want {
+		s.inflated = s.inflated[:want]
+		_, err = io.ReadFull(s.unpacker, s.inflated[have:])
 	}
 	if err != nil {
 		s.inflated = nil
 	}
 	if done = len(s.inflated) == cap(s.inflated); done {
-		s.extend = nil
+		s.unpacker = nil
 	}
 	return s.inflated, done
 }
@@ -67,30 +70,19 @@ func (s *Section) startInflating() error {
 		return fmt.Errorf("%d bytes cannot expand to %d", s.Size, size)
 	}
 	packed := io.NewSectionReader(f.reader, int64(s.Offset+c.Pos()), int64(s.Size-c.Pos()))
+	// Neither reader holds anything that needs closing.
 	switch method {
 	case elf.COMPRESS_ZLIB:
-		// zlib's checksum comes last, where a partial read never gets.
-		const zlibHeaderSize = 2
-		z := &inflater{in: make([]byte, packed.Size()+inflatePadding), pos: zlibHeaderSize}
-		if _, err := io.ReadFull(packed, z.in[:packed.Size()]); err != nil {
-			return err
-		}
-		s.extend = z.block
+		s.unpacker, err = zlib.NewReader(bufio.NewReaderSize(packed, int(min(s.Size, 64<<10))))
 	case elf.COMPRESS_ZSTD:
-		// Without concurrency, a decoder has nothing that needs closing.
-		decoder, err := zstd.NewReader(packed, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(128<<20))
-		if err != nil {
-			return err
-		}
-		s.extend = func(out []byte) ([]byte, error) {
-			n, err := io.ReadFull(decoder, out[len(out):min(len(out)+128<<10, cap(out))])
-			return out[:len(out)+n], err
-		}
+		s.unpacker, err = zstd.NewReader(packed, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(128<<20))
 	default:
-		return fmt.Errorf("unknown compression %d", method)
+		err = fmt.Errorf("unknown compression %d", method)
 	}
-	s.inflated = make([]byte, 0, size)
-	return nil
+	if err == nil {
+		s.inflated = make([]byte, 0, size)
+	}
+	return err
 }
 
 // MiniDebugInfo returns the compressed file of symbols that some

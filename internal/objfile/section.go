@@ -2,6 +2,7 @@ package objfile
 
 import (
 	"debug/elf"
+	"io"
 	"math"
 	"strings"
 	"sync"
@@ -26,10 +27,10 @@ type Section struct {
 
 	file     *File
 	whole    atomic.Pointer[[]byte]
-	strings  atomic.Uint64                // how many were read
-	mu       sync.Mutex                   // held while reading; guards the fields below
-	extend   func([]byte) ([]byte, error) // appends the next piece
-	inflated []byte                       // its capacity is the declared size
+	strings  atomic.Uint64 // how many were read
+	mu       sync.Mutex    // held while reading; guards the fields below
+	unpacker io.Reader     // yields what follows inflated
+	inflated []byte        // its capacity is the declared size
 }
 
 func (f *File) readSections(at, entrySize, count uint64, namesIndex uint32) {
