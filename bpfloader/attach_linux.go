@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"os"
-	"unsafe"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
@@ -83,17 +82,14 @@ func (l *Loaded) attach(h *hook) error {
 	var err error
 	switch h.program.Kind {
 	case Tracepoint:
-		// A program runs for every hit on every CPU, even through a disabled event.
-		attr := unix.PerfEventAttr{Type: unix.PERF_TYPE_TRACEPOINT, Config: uint64(h.event.ID), Sample: 1, Bits: unix.PerfBitDisabled}
-		attr.Size = uint32(unsafe.Sizeof(attr))
-		fd, err := unix.PerfEventOpen(&attr, -1, 0, -1, unix.PERF_FLAG_FD_CLOEXEC)
+		event, err := probe.OpenTracepoint(uint64(h.event.ID))
 		if errors.Is(err, unix.EACCES) { // from here on it would mean something else
 			err = unix.EPERM
 		}
 		if err != nil {
 			return l.fail(StageAttach, h.program, err, "")
 		}
-		return l.attachTo(h, os.NewFile(uintptr(fd), h.event.String()))
+		return l.attachTo(h, event)
 	case RawTracepoint:
 		attached, err = link.AttachRawTracepoint(link.RawTracepointOptions{Name: h.program.Target, Program: h.wrapper})
 	default:
@@ -107,7 +103,7 @@ func (l *Loaded) attach(h *hook) error {
 }
 
 func (l *Loaded) attachProbe(h *hook, site probe.Site) error {
-	event, err := site.Open()
+	event, err := l.options.OpenProbe(site)
 	if err != nil && site.Optional && probe.IsRefusal(err) {
 		return err
 	}

@@ -3,6 +3,7 @@ package bpfloader
 import (
 	"errors"
 	"io"
+	"os"
 	"reflect"
 	"slices"
 
@@ -18,6 +19,8 @@ type Options struct {
 	Gate Gate
 	// Types shares the kernel's BTF, which CO-RE and fentry need, between loads.
 	Types *btf.Cache
+	// OpenProbe creates a probe. The default is [probe.Site.Open].
+	OpenProbe func(probe.Site) (*os.File, error)
 }
 
 // Loaded is an object in the kernel. Nothing runs until [Loaded.Attach].
@@ -56,6 +59,9 @@ func (p *Plan) Load(options Options) (*Loaded, error) {
 	}
 	if options.Types == nil {
 		options.Types = btf.NewCache()
+	}
+	if options.OpenProbe == nil {
+		options.OpenProbe = probe.Site.Open
 	}
 	l := &Loaded{Plan: p, options: options, carriers: map[*Event]*ebpf.Map{}}
 	for _, step := range []func() error{l.loadMaps, l.applySettings, l.loadEvents, l.loadHooks} {

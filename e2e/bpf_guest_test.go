@@ -225,7 +225,7 @@ func TestBPFGoodNeighbour(t *testing.T) {
 	object := bpfObject(t, "prog", `
 		SEC("syscalls:sys_enter_write") int drop(void *ctx) { return 0; }
 		SEC("same=ksys_write") int same(struct pt_regs *ctx) { return PT_REGS_PARM3(ctx) == 1; }
-		`+keepAll("exec=./subject;served=serve"))
+		`+keepAll("exec=./subject;served=serve", "back=ksys_sync%return"))
 	testenv.Guests(t, func(t *testing.T, g *testenv.Guest) {
 		g.Put(object, subject)
 		// The first run covers every task, the second only its own.
@@ -335,4 +335,25 @@ func TestBPFOnARM64(t *testing.T) {
 	events.want(t, "perf_bpf_probe:line", "total=100 floor=-2", "total=99 floor=-2", "total=98 floor=-2", "total=150 floor=0")
 	events.want(t, "perf_bpf_probe:keep1", "arg1=-1 arg2=100 arg3=9")
 	events.wantCount(t, "page-faults", 0)
+}
+
+// Fourteen shells wait at once, which is more than the kernel follows by default.
+func TestBPFManyPendingReturns(t *testing.T) {
+	object := bpfObject(t, "prog", keepAll("back=kernel_wait4%return"))
+	g := testenv.OneGuest(t, "6.1")
+	g.Put(object)
+	// This probe is what a run leaves if it dies together with its guard.
+	g.Run(`echo 'p:gperf_4194000_ab/p0 ksys_sync' >>/sys/kernel/tracing/kprobe_events
+		gperf record -e prog.o -e kretprobe:kernel_wait4 sh -c 'nest() { test $1 = 0 && sleep 1 || (nest $(($1 - 1)); :); :; }; nest 14'`).OK(t)
+	events := readBPFEvents(t, g.Get("perf.data"))
+	if all, kept := len(events["kprobe:kernel_wait4__return"]), len(events["perf_bpf_probe:back"]); all < 14 || kept != all {
+		t.Errorf("the program saw %d of %d returns", kept, all)
+	}
+	checkNoProbes(t, g)
+}
+
+func TestBPFTooManyPrograms(t *testing.T) {
+	g := testenv.OneGuest(t, "6.1")
+	g.Put(bpfObject(t, "prog", keepAll(slices.Repeat([]string{"syscalls:sys_enter_sync"}, 65)...)))
+	wantRefusal(t, g.Run("gperf record -e prog.o true"), "as many programs as the kernel allows")
 }

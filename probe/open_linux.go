@@ -21,9 +21,11 @@ const (
 // Open creates the probe and returns a perf event on it, to which a BPF
 // program can be attached. The probe fires for every task on every CPU, has
 // no name that could collide, and ends with the file, however the process ends.
+//
+// A kernel return probe that is made this way follows only about ten calls at
+// once, and misses the returns of any more. A lasting one follows 2048.
 func (s Site) Open() (*os.File, error) {
-	attr := unix.PerfEventAttr{Sample: 1, Bits: unix.PerfBitDisabled, Config: s.Semaphore << semaphoreShift}
-	attr.Size = uint32(unsafe.Sizeof(attr))
+	attr := unix.PerfEventAttr{Config: s.Semaphore << semaphoreShift}
 	if s.Return {
 		attr.Config |= returnProbe
 	}
@@ -50,11 +52,28 @@ func (s Site) Open() (*os.File, error) {
 		pinner.Pin(&text[0])
 		attr.Ext1 = uint64(uintptr(unsafe.Pointer(&text[0])))
 	}
-	fd, err := unix.PerfEventOpen(&attr, -1, 0, -1, unix.PERF_FLAG_FD_CLOEXEC)
+	event, err := openEvent(attr)
 	if err != nil {
 		return nil, &Error{Probe: s.String(), Err: err}
 	}
-	return os.NewFile(uintptr(fd), s.String()), nil
+	return event, nil
+}
+
+// OpenTracepoint is like [Site.Open] for a tracepoint or a lasting probe, by
+// its ID in tracefs. Its error is the bare errno.
+func OpenTracepoint(id uint64) (*os.File, error) {
+	return openEvent(unix.PerfEventAttr{Type: unix.PERF_TYPE_TRACEPOINT, Config: id})
+}
+
+// openEvent opens an event that records nothing. A program that is attached to
+// it runs for every hit on every CPU all the same.
+func openEvent(attr unix.PerfEventAttr) (*os.File, error) {
+	attr.Size, attr.Sample, attr.Bits = uint32(unsafe.Sizeof(attr)), 1, unix.PerfBitDisabled
+	fd, err := unix.PerfEventOpen(&attr, -1, 0, -1, unix.PERF_FLAG_FD_CLOEXEC)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), "perf event"), nil
 }
 
 func (s Site) pmu() (uint32, error) {

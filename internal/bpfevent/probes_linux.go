@@ -1,7 +1,8 @@
 package bpfevent
 
 import (
-	"fmt"
+	"os"
+	"strconv"
 	"strings"
 
 	"gperf/internal/event"
@@ -13,10 +14,9 @@ import (
 // of tracefs's lasting probes: only those can be inherited by child tasks. In
 // return, a uprobe slows no process but the target.
 type plainProbe struct {
-	spec   *event.Spec
-	name   string
-	parsed probe.Spec
-	sites  []probe.Site
+	spec  *event.Spec
+	name  string
+	sites []probe.Site
 }
 
 func (s *Sources) addProbe(spec *event.Spec, resolver *probe.Resolver) error {
@@ -39,34 +39,16 @@ func (s *Sources) addProbe(spec *event.Spec, resolver *probe.Resolver) error {
 		return err
 	}
 	for i, planned := range plan.Events {
-		s.probes = append(s.probes, &plainProbe{spec: spec, name: planned.String(), parsed: parsed, sites: plan.Sites[i]})
+		s.probes = append(s.probes, &plainProbe{spec: spec, name: planned.String(), sites: plan.Sites[i]})
 	}
 	return nil
 }
 
-// createProbes creates the probes in a group that no other run has.
-func (r *run) createProbes() (err error) {
-	if len(r.probes) == 0 {
-		return nil
-	}
-	for _, p := range r.probes {
-		if err := p.sites[0].Supported(); err != nil {
-			return err
-		}
-	}
-	dir, err := tracefs.Open()
-	if err != nil {
-		return err
-	}
-	deleteAbandoned()
-	group := newGroup()
-	if r.guard, err = startGuard(group); err != nil {
-		return err
-	}
+func (r *run) createProbes() error {
 	created := map[*event.Spec]bool{}
 	refusals := map[*event.Spec][]error{}
-	for i, p := range r.probes {
-		err := r.createProbe(dir, p, group, fmt.Sprintf("p%d", i))
+	for _, p := range r.probes {
+		err := r.createProbe(p)
 		switch {
 		case err == nil:
 			created[p.spec] = true
@@ -88,25 +70,56 @@ func (r *run) createProbes() (err error) {
 	return nil
 }
 
-func (r *run) createProbe(dir tracefs.FS, p *plainProbe, group, name string) error {
-	private := p.parsed
-	private.Group, private.Name = group, name
-	plan, err := probe.NewPlan(private, p.sites, nil, false)
+func (r *run) createProbe(p *plainProbe) error {
+	tracepoint, err := r.addGuarded(p.sites)
 	if err != nil {
 		return err
 	}
-	if _, err := plan.Add(r.skip); err != nil {
-		return err
-	}
-	tracepoint, err := dir.Tracepoint(group, name)
-	if err != nil {
-		return err
-	}
+	private := tracepoint.Name
 	tracepoint.System, tracepoint.Name, _ = strings.Cut(p.name, ":")
-	tracepoint.Format = strings.Replace(tracepoint.Format, "name: "+name+"\n", "name: "+tracepoint.Name+"\n", 1)
+	tracepoint.Format = strings.Replace(tracepoint.Format, "name: "+private+"\n", "name: "+tracepoint.Name+"\n", 1)
 	e, err := event.FromTracepoint(tracepoint, p.spec)
 	if err == nil {
 		r.session.Add(e)
 	}
 	return err
+}
+
+// openProbe creates a program's probe. A kernel return probe on a descriptor
+// would miss returns as soon as a few tasks sleep in the function, so it is a
+// lasting one wherever tracefs may be written.
+func (r *run) openProbe(site probe.Site) (*os.File, error) {
+	if site.Return && site.Path == "" {
+		site.Fetches = nil // the program's wrapper fetches them
+		if tracepoint, err := r.addGuarded([]probe.Site{site}); err == nil {
+			return probe.OpenTracepoint(tracepoint.ID)
+		}
+	}
+	return site.Open()
+}
+
+// addGuarded adds a lasting probe that ends with the run, in a group that no
+// other run has.
+func (r *run) addGuarded(sites []probe.Site) (tracepoint tracefs.Tracepoint, err error) {
+	if err := sites[0].Supported(); err != nil {
+		return tracepoint, err
+	}
+	dir, err := tracefs.Open()
+	if err == nil && r.guard == nil {
+		deleteAbandoned()
+		r.guard, err = startGuard(newGroup())
+	}
+	if err != nil {
+		return tracepoint, err
+	}
+	r.guarded++
+	spec := probe.Spec{Group: r.guard.group, Name: "p" + strconv.Itoa(r.guarded), Exec: sites[0].Path}
+	plan, err := probe.NewPlan(spec, sites, nil, false)
+	if err == nil {
+		_, err = plan.Add(r.skip)
+	}
+	if err != nil {
+		return tracepoint, err
+	}
+	return dir.Tracepoint(spec.Group, spec.Name)
 }

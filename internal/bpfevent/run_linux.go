@@ -26,6 +26,8 @@ type run struct {
 	// sampled holds the program of each filtered event.
 	sampled map[*capture.Event]*bpfloader.SampleFilter
 	guard   *guard
+	// guarded counts the probes in the guard's group.
+	guarded int
 	notes   []string
 	// detaching overlaps the kernel's slow removal of probes with the rest of
 	// gperf's work.
@@ -114,7 +116,7 @@ func (r *run) loadObjects() error {
 			return err
 		}
 		var err error
-		if loaded.kernel, err = o.Load(bpfloader.Options{Gate: tasks.Check, Types: r.types}); err != nil {
+		if loaded.kernel, err = o.Load(bpfloader.Options{Gate: tasks.Check, Types: r.types, OpenProbe: r.openProbe}); err != nil {
 			return err
 		}
 		r.loaded = append(r.loaded, loaded)
@@ -231,7 +233,7 @@ func (r *run) stop() {
 		r.detaching.Go(o.kernel.Detach)
 		for _, program := range o.Programs {
 			if missed := misses[program]; missed > 0 {
-				r.notef("%s: the kernel skipped %d hits of %s, in any task, while other probes or BPF programs were running", o.Name, missed, program.Name)
+				r.notef("%s: the kernel skipped %d hits of %s, in any task, while other probes or BPF programs were at work", o.Name, missed, program.Name)
 			}
 		}
 	}
