@@ -47,14 +47,20 @@ func (r *Reader) absorb(record Record, inHeader bool) (Record, error) {
 	case RecordTracingData, RecordAuxtrace:
 		return r.absorbPayload(record, inHeader)
 	}
-	if c.short {
+	switch {
+	case c.short:
 		return Record{}, r.current.locate(errShort(record))
+	case len(r.layout.Events) > MaxEvents:
+		return Record{}, r.current.locate(fmt.Errorf("%w: over %d events are described", ErrCorrupt, MaxEvents))
+	case r.forked > maxForked:
+		return Record{}, r.current.locate(fmt.Errorf("%w: events are added too often among the records", ErrCorrupt))
 	}
 	return record, nil
 }
 
 func (r *Reader) absorbFeature(id Feature, data []byte) {
-	if !r.Features.decode(id, data, r.layout.BigEndian) {
+	const maxFaults = 32 // a pipe can repeat a section without end
+	if !r.Features.decode(id, data, r.layout.BigEndian) && len(r.Faults) < maxFaults {
 		r.Faults = append(r.Faults, faultf(r.Offset(), ErrCorrupt, "header section %d is malformed", id))
 	}
 }
@@ -84,8 +90,13 @@ func (r *Reader) absorbPayload(record Record, inHeader bool) (Record, error) {
 	return record, nil
 }
 
+// maxForked bounds the copying of layouts, which is quadratic in the number of
+// records that add events or IDs.
+const maxForked = 1 << 25
+
 // forkLayout replaces the Layout with a copy that can be changed.
 func (r *Reader) forkLayout() {
+	r.forked += len(r.layout.Events) + len(r.layout.byID)
 	r.layout = &Layout{slices.Clip(r.layout.Events), r.layout.BigEndian, maps.Clone(r.layout.byID)}
 }
 
@@ -96,7 +107,7 @@ func (r *Reader) absorbAttr(c *codec, inHeader bool) {
 	event := new(Event)
 	c.attr(&event.Attr, size)
 	c.words(&event.IDs, len(c.buf)/8)
-	if c.short = c.short || len(r.layout.Events) == MaxEvents; c.short {
+	if c.short {
 		return
 	}
 	if !inHeader {

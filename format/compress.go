@@ -59,6 +59,10 @@ func (d *deflater) describe() Compression {
 	return Compression{Method: zstdMethod, Level: uint32(d.level), Ratio: uint32(d.in / max(d.out, 1)), MaxOutput: flushSize + 2<<16}
 }
 
+// recordCost is what each record takes from an inflater's allowance besides its
+// bytes, since the smallest are the most work for their size.
+const recordCost = 64
+
 // errStarved says that an inflater has given out all that it was fed.
 var errStarved = errors.New("the zstd stream needs its next record")
 
@@ -67,7 +71,8 @@ var errStarved = errors.New("the zstd stream needs its next record")
 // coroutine that is suspended instead.
 type inflater struct {
 	input, output []byte
-	expanded      int
+	// allowance is how much more output the input so far can justify.
+	allowance int64
 	// resume runs the decoder until it has output, or nil for want of input.
 	resume func() ([]byte, bool)
 	stop   func()
@@ -75,7 +80,7 @@ type inflater struct {
 }
 
 func newInflater() *inflater {
-	z := new(inflater)
+	z := &inflater{allowance: FreeExpansion}
 	z.resume, z.stop = iter.Pull(func(yield func([]byte) bool) {
 		ends := coroutineEnds{z, yield}
 		decoder, err := zstd.NewReader(ends, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(MaxWindow))
@@ -89,7 +94,10 @@ func newInflater() *inflater {
 }
 
 // feed supplies a record's payload, which must stay valid until Read starves.
-func (z *inflater) feed(payload []byte) { z.input, z.expanded = payload, 0 }
+func (z *inflater) feed(payload []byte) {
+	z.input = payload
+	z.allowance += MaxExpansion * int64(len(payload))
+}
 
 func (z *inflater) Read(p []byte) (int, error) {
 	if len(z.output) == 0 {
@@ -100,8 +108,8 @@ func (z *inflater) Read(p []byte) (int, error) {
 		if len(z.output) == 0 {
 			return 0, errStarved
 		}
-		if z.expanded += len(z.output); z.expanded > MaxExpansion {
-			return 0, fmt.Errorf("%w: a compressed record expands to over %d bytes", ErrCorrupt, MaxExpansion)
+		if z.allowance -= int64(len(z.output)); z.allowance < 0 {
+			return 0, fmt.Errorf("%w: compressed records expand to over %d times their size", ErrCorrupt, MaxExpansion)
 		}
 	}
 	n := copy(p, z.output)

@@ -34,8 +34,11 @@ const (
 	MaxSectionSize = 1 << 30
 	// MaxEvents bounds the number of attrs.
 	MaxEvents = 1 << 16
-	// MaxExpansion bounds the bytes that one compressed record may yield.
-	MaxExpansion = 1 << 30
+	// MaxExpansion bounds how many times their size compressed records may
+	// yield, beyond FreeExpansion bytes. Stack copies that hardly differ
+	// reach a few thousand; only identical samples can go beyond.
+	MaxExpansion  = 8192
+	FreeExpansion = 1 << 30
 	// MaxWindow bounds the zstd window; level 22 uses this much.
 	MaxWindow = 1 << 27
 )

@@ -37,6 +37,8 @@ type Reader struct {
 	ahead    []Record
 	aheadErr error
 	files    []*os.File
+	// forked counts the events and IDs that were copied into new layouts.
+	forked int
 }
 
 // Open opens a recording: a file, or the directory of perf record --threads.
@@ -106,7 +108,12 @@ func NewReader(source io.Reader) (*Reader, error) {
 	r.layout.BigEndian = bigEndian
 	if pipe {
 		r.startStream(source, pipeHeaderSize, 0)
-		r.readPipeHeader()
+		if r.readPipeHeader(); len(r.layout.Events) == 0 && r.aheadErr != nil {
+			if errors.Is(r.aheadErr, io.EOF) {
+				r.aheadErr = faultf(r.Offset(), ErrTruncated, "it ends before any event is described")
+			}
+			return nil, errors.Join(r.aheadErr, r.Close())
+		}
 	} else if err := r.readFileHeader(source); err != nil {
 		return nil, err
 	}

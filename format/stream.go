@@ -94,6 +94,7 @@ func (s *stream) next() (Record, error) {
 		if s.inflating {
 			r, err := s.inner.next()
 			if err == nil {
+				s.inflater.allowance -= recordCost
 				return r, nil
 			}
 			if !errors.Is(err, errStarved) {

@@ -19,6 +19,8 @@ func describe(start []byte) string {
 		return "it is an ELF file; to profile a program, run 'gperf record PROGRAM' first"
 	case bytes.HasPrefix(start, []byte("PK\x03\x04")), len(start) > 262 && string(start[257:262]) == "ustar":
 		return "it is an archive; unpack it and give -i the perf.data inside"
+	case bytes.HasPrefix(start, []byte("\x04\x22\x4d\x18")), bytes.HasPrefix(start, []byte("7z\xbc\xaf")):
+		return "it is packed with lz4 or 7-Zip; unpack it first"
 	case !slices.ContainsFunc(start, isControl), bytes.HasPrefix(start, []byte("\xff\xfe")):
 		return "it is text, perhaps the output of 'perf script'" + remedy
 	case looksLikeProfile(start):

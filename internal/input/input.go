@@ -3,7 +3,7 @@ package input
 
 import (
 	"bufio"
-	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -11,9 +11,6 @@ import (
 	"os"
 	"time"
 
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zstd"
-	"github.com/ulikunitz/xz"
 	"golang.org/x/term"
 
 	"gperf/format"
@@ -35,8 +32,8 @@ type Recording struct {
 }
 
 // Open opens a perf.data file, a directory, a named pipe or, for "-", standard
-// input. Any but a directory may be compressed with gzip, zstd or xz. Errors
-// name the recording.
+// input. Any but a directory may be compressed with gzip, zstd, xz or bzip2.
+// Errors name the recording.
 func Open(path string) (*Recording, error) {
 	r := &Recording{Name: text.Safe(path)}
 	if path == "-" {
@@ -102,13 +99,16 @@ func (r *Recording) open(path string) (err error) {
 func (r *Recording) openStream(source io.Reader) error {
 	stream := bufio.NewReader(source)
 	start, _ := stream.Peek(sniffSize)
-	unpacked, err := r.unpack(start, stream)
+	unpacked, err := newUnpacker(start, stream)
 	if err != nil {
-		return fmt.Errorf("cannot unpack it: %w", err)
+		return err
 	}
 	if unpacked != nil {
+		r.cleanUp = append(r.cleanUp, unpacked.close)
 		stream = bufio.NewReader(unpacked)
-		start, _ = stream.Peek(sniffSize)
+		if start, err = stream.Peek(sniffSize); err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
 	}
 	pipe, _, err := format.Identify(start)
 	switch {
@@ -121,23 +121,6 @@ func (r *Recording) openStream(source io.Reader) error {
 		return err
 	}
 	return r.spool(stream)
-}
-
-// unpack returns nil if start is not that of a compressed file.
-func (r *Recording) unpack(start []byte, stream io.Reader) (io.Reader, error) {
-	switch {
-	case bytes.HasPrefix(start, []byte("\x1f\x8b")):
-		return gzip.NewReader(stream)
-	case bytes.HasPrefix(start, []byte("\xfd7zXZ\x00")):
-		return xz.NewReader(stream)
-	case bytes.HasPrefix(start, []byte("\x28\xb5\x2f\xfd")):
-		decoder, err := zstd.NewReader(stream, zstd.WithDecoderMaxWindow(format.MaxWindow))
-		if err == nil {
-			r.cleanUp = append(r.cleanUp, decoder.Close)
-		}
-		return decoder, err
-	}
-	return nil, nil
 }
 
 // spool stores a recording in file mode, whose description comes last.
@@ -157,10 +140,13 @@ func (r *Recording) spool(stream io.Reader) error {
 		return fmt.Errorf("it unpacks to over %s; unpack it yourself", text.Size(MaxUnpacked))
 	}
 	unpackErr := err
-	if r.Reader, err = format.NewReader(io.NewSectionReader(file, 0, size)); err == nil && unpackErr != nil {
-		r.Faults = append(r.Faults, fmt.Errorf("unpacking stopped after %s: %w", text.Size(size), unpackErr))
+	if r.Reader, err = format.NewReader(io.NewSectionReader(file, 0, size)); err != nil {
+		return cmp.Or(unpackErr, err)
 	}
-	return err
+	if unpackErr != nil {
+		r.Faults = append(r.Faults, unpackErr)
+	}
+	return nil
 }
 
 // NewStore returns the source of the recording's names. options needs only
