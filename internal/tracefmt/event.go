@@ -22,6 +22,9 @@ import (
 // tens of kilobytes.
 const maxFormatSize = 1 << 20
 
+// maxFields is several times the arguments that a probe can have.
+const maxFields = 1024
+
 // Machine describes the kernel that wrote the records. The zero value is a
 // little-endian 64-bit kernel.
 type Machine struct {
@@ -103,6 +106,9 @@ func Parse(format string, machine Machine) (*Event, error) {
 			hasID = err == nil
 		case "field", "field special":
 			field, err := parseField(value, machine)
+			if len(e.common)+len(e.Fields) == maxFields {
+				err = fmt.Errorf("more than %d fields", maxFields)
+			}
 			if err != nil {
 				return nil, fmt.Errorf("format of tracepoint %q: %w", e.Name, err)
 			}
@@ -143,7 +149,7 @@ func (e *Event) AppendText(dst, raw []byte, symbols Symbols) []byte {
 			dst = dst[:len(dst)-1]
 		}
 	} else {
-		for i := range e.Fields {
+		for i := 0; i < len(e.Fields) && len(dst)-start <= maxLine; i++ {
 			if i > 0 {
 				dst = append(dst, ' ')
 			}
@@ -159,8 +165,10 @@ func (e *Event) AppendText(dst, raw []byte, symbols Symbols) []byte {
 
 // AppendJSON appends a record's own fields as a JSON object.
 func (e *Event) AppendJSON(dst, raw []byte) []byte {
+	start := len(dst)
 	dst = append(dst, '{')
-	for i := range e.Fields {
+	// Only fields that overlap can reach the limit.
+	for i := 0; i < len(e.Fields) && len(dst)-start <= maxLine; i++ {
 		if i > 0 {
 			dst = append(dst, ',')
 		}

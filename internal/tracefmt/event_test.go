@@ -99,6 +99,25 @@ func TestPrintFormats(t *testing.T) {
 	}
 }
 
+func TestLimits(t *testing.T) {
+	chain := testFields + `"%d", REC->small` + strings.Repeat("+1", maxSteps)
+	if e, err := Parse(chain, Machine{}); err != nil || e.PrintError == nil {
+		t.Errorf("an endless sum compiles (%v)", err)
+	}
+	const head, field = "name: a\nID: 1\n", "field:u8 all[]; offset:0; size:0;\n"
+	if _, err := Parse(head+strings.Repeat(field, maxFields+1), Machine{}); err == nil {
+		t.Error("too many fields are accepted")
+	}
+	e, err := Parse(head+strings.Repeat(field, maxFields), Machine{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	raw := make([]byte, 60_000)
+	if line, object := e.AppendText(nil, raw, nil), e.AppendJSON(nil, raw); max(len(line), len(object)) > 2*maxLine || !json.Valid(object) {
+		t.Errorf("overlapping fields make %d bytes of text and %d of JSON", len(line), len(object))
+	}
+}
+
 func TestJSON(t *testing.T) {
 	e, err := Parse(testFields, Machine{})
 	if err != nil {

@@ -12,6 +12,10 @@ import (
 // maxNesting is several times the depth of the kernel's deepest macros.
 const maxNesting = 256
 
+// maxSteps bounds the operations that are left to do for each record. The
+// kernel's longest formats have a few hundred.
+const maxSteps = 4096
+
 // record is what an expression is evaluated against.
 type record struct {
 	raw     []byte
@@ -63,6 +67,7 @@ type parser struct {
 	event   *Event
 	machine Machine
 	depth   int
+	steps   int
 	err     error
 }
 
@@ -146,6 +151,17 @@ func (p *parser) enter() {
 
 func (p *parser) leave() { p.depth-- }
 
+// step counts the operation that made v, unless it is done already.
+func (p *parser) step(v value) value {
+	if v.constant || v.text != nil {
+		return v
+	}
+	if p.steps++; p.steps > maxSteps {
+		return p.fail("more than %d operations", maxSteps)
+	}
+	return v
+}
+
 func (p *parser) expression() value {
 	p.enter()
 	defer p.leave()
@@ -221,6 +237,7 @@ func (p *parser) binary(lowest int) value {
 		} else {
 			left = operate(operator, p.asNumber(left), right)
 		}
+		left = p.step(left)
 	}
 	return left
 }
@@ -313,6 +330,10 @@ func operation(operator string, signed bool) func(a, b uint64) uint64 {
 func (p *parser) unary() value {
 	p.enter()
 	defer p.leave()
+	return p.step(p.operand())
+}
+
+func (p *parser) operand() value {
 	switch {
 	case p.accept("-"):
 		return operate("-", constant(0, cInt), p.asNumber(p.unary()))
