@@ -45,21 +45,33 @@ func (f File) Check() error {
 	if existing.IsDir() {
 		return fmt.Errorf("%s is a folder; give -o a file name", f.Path)
 	}
-	folder, _ := os.Stat(filepath.Dir(f.Path))
 	for _, input := range f.Inputs {
 		info, err := statInput(input)
-		if err == nil && (os.SameFile(existing, info) || os.SameFile(folder, info) && isRecordingPart(f.Path)) {
+		if err == nil && (os.SameFile(existing, info) || isPartOf(f.target(), info)) {
 			return fmt.Errorf("%s is the recording being read; choose another output with -o", f.Path)
 		}
 	}
 	return nil
 }
 
-// isRecordingPart reports whether path is named like the files of a directory
-// recording.
-func isRecordingPart(path string) bool {
-	part, _ := filepath.Match("data.[0-9]*", filepath.Base(path))
-	return part || filepath.Base(path) == "data"
+// target is the file that is replaced, which a link only leads to.
+func (f File) target() string {
+	if resolved, err := filepath.EvalSymlinks(f.Path); err == nil {
+		return resolved
+	}
+	return f.Path
+}
+
+// isPartOf reports whether path is a file of a directory recording, which
+// input gives as the folder or as its file data.
+func isPartOf(path string, input fs.FileInfo) bool {
+	folder, name := filepath.Dir(path), filepath.Base(path)
+	if part, _ := filepath.Match("data.[0-9]*", name); !part && name != "data" {
+		return false
+	}
+	whole, _ := os.Stat(folder)
+	head, _ := os.Stat(filepath.Join(folder, "data"))
+	return os.SameFile(whole, input) || os.SameFile(head, input)
 }
 
 // Write gives fill a buffered writer, and puts what it wrote in place only if
@@ -88,10 +100,7 @@ func (f File) Write(fill func(io.Writer) error) error {
 }
 
 func (f File) replace(fill func(io.Writer) error) error {
-	target := f.Path
-	if resolved, err := filepath.EvalSymlinks(target); err == nil {
-		target = resolved
-	}
+	target := f.target()
 	draftPath := filepath.Join(filepath.Dir(target), ".gperf-"+rand.Text())
 	draft, err := os.OpenFile(draftPath, os.O_WRONLY|os.O_CREATE|os.O_EXCL, f.mode())
 	if err != nil {

@@ -30,13 +30,22 @@ func TestOutputIsReplacedOnlyOnSuccess(t *testing.T) {
 
 func TestPartsOfADirectoryRecordingAreNotOverwritten(t *testing.T) {
 	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "data"), nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
 	for name, refused := range map[string]bool{"data": true, "data.12": true, "out.svg": false} {
 		path := filepath.Join(dir, name)
 		if err := os.WriteFile(path, nil, 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if err := (File{path, []string{dir}}).Check(); (err != nil) != refused {
-			t.Errorf("%s: %v", name, err)
+		link := filepath.Join(t.TempDir(), "link")
+		if err := os.Symlink(path, link); err != nil {
+			t.Fatal(err)
+		}
+		for _, out := range []File{{path, []string{dir}}, {link, []string{dir}}, {path, []string{filepath.Join(dir, "data")}}} {
+			if err := out.Check(); (err != nil) != refused {
+				t.Errorf("%v: %v", out, err)
+			}
 		}
 	}
 }
