@@ -16,6 +16,9 @@ import (
 // maxExpansion is just above the best ratio that deflate can reach.
 const maxExpansion = 1100
 
+// unpackerSize is the least that a decompressor takes.
+const unpackerSize = 64 << 10
+
 func (s *Section) compressed() bool {
 	return s.Flags&elf.SHF_COMPRESSED != 0 || strings.HasPrefix(s.Name, ".zdebug_")
 }
@@ -66,7 +69,7 @@ func (s *Section) startInflating() error {
 		c.Skip(4)
 		size = c.U64()
 	}
-	if c.Failed() || s.Size > f.size || size > maxSectionSize || size/maxExpansion > s.Size {
+	if c.Failed() || s.Size > f.size || size > maxSectionSize || size/maxExpansion > s.Size || !f.memory.Spend(size+unpackerSize) {
 		return fmt.Errorf("%d bytes cannot expand to %d", s.Size, size)
 	}
 	packed := io.NewSectionReader(f.reader, int64(s.Offset+c.Pos()), int64(s.Size-c.Pos()))
@@ -97,7 +100,7 @@ func (f *File) MiniDebugInfo() *File {
 	if err != nil {
 		return nil
 	}
-	data, err := io.ReadAll(io.LimitReader(r, maxSize))
+	data, err := io.ReadAll(io.LimitReader(r, int64(min(maxSize, maxExpansion*len(packed)))))
 	if err != nil {
 		return nil
 	}

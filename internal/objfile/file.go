@@ -22,6 +22,10 @@ var ErrNotELF = errors.New("not an ELF file")
 // each function stay well below it.
 const maxSections = 1 << 20
 
+// What a file's sections and tables may take in memory. Debug information
+// compresses to about a quarter.
+const freeMemory, memoryPerByte = 128 << 20, 64
+
 // A File is an open ELF file.
 type File struct {
 	Path      string
@@ -35,6 +39,9 @@ type File struct {
 	reader io.ReaderAt
 	size   uint64
 	byName map[string]*Section
+	// memory is for what is kept. Sections and tables can be made to overlap,
+	// or to expand, without end.
+	memory Budget
 
 	goTable  func() *GoTable
 	gotSlots func() map[uint64]gotSlot
@@ -67,6 +74,7 @@ func Open(path string) (*File, error) {
 // New reads the headers of the size bytes in r, which messages will call path.
 func New(path string, r io.ReaderAt, size int64) (*File, error) {
 	f := &File{Path: path, reader: r, size: uint64(max(size, 0))}
+	f.memory.Grant(freeMemory + memoryPerByte*f.size)
 	f.goTable, f.gotSlots = sync.OnceValue(f.findGoTable), sync.OnceValue(f.findGOTSlots)
 	if err := f.readHeaders(); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
@@ -98,6 +106,9 @@ func (f *File) Close() error {
 	}
 	return nil
 }
+
+// Size returns the size that the file had when it was opened.
+func (f *File) Size() uint64 { return f.size }
 
 // Cursor returns a cursor over data in the file's byte order.
 func (f *File) Cursor(data []byte) Cursor { return NewCursor(data, f.BigEndian) }
@@ -224,8 +235,10 @@ func (f *File) BuildID() []byte {
 			}
 		}
 	}
+	room := uint64(maxNotes)
 	for _, s := range f.Segments {
-		if s.Type == elf.PT_NOTE && s.FileSize < maxNotes {
+		if s.Type == elf.PT_NOTE && s.FileSize < room {
+			room -= s.FileSize
 			notes, _ := f.Read(s.Offset, s.FileSize)
 			if id := NoteBuildID(f.Cursor(notes)); id != nil {
 				return id

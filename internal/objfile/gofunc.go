@@ -88,7 +88,8 @@ func (fn *GoFunc) FrameSize(addr uint64) (size int, ok bool) {
 // AppendFrames appends the frames at addr, innermost first.
 func (fn *GoFunc) AppendFrames(frames []Frame, addr uint64) []Frame {
 	fn.decodeOnce.Do(func() {
-		fn.files, fn.lines, fn.inlining = fn.collect(fn.fileTable), fn.collect(fn.lineTable), fn.collect(fn.inlineTable)
+		// Lines come last: if the budget ends before them, there are no frames.
+		fn.files, fn.inlining, fn.lines = fn.collect(fn.fileTable), fn.collect(fn.inlineTable), fn.collect(fn.lineTable)
 	})
 	pc := uint32(addr - fn.Entry)
 	if len(fn.lines) == 0 || pc >= fn.lines[len(fn.lines)-1].end {
@@ -161,10 +162,16 @@ func (runs pcRuns) at(pc uint32) int32 {
 }
 
 func (fn *GoFunc) collect(table uint32) pcRuns {
+	const runSize = 8
+	memory := &fn.table.file.memory
+	if !memory.Spend(0) {
+		return nil
+	}
 	runs := make(pcRuns, 0, 512)
 	for run := range fn.runs(table) {
 		runs = append(runs, run)
 	}
+	memory.Spend(runSize * uint64(len(runs)))
 	return slices.Clone(runs)
 }
 

@@ -76,6 +76,7 @@ func FuzzGoTable(f *testing.F) {
 		damaged := table[int(at)%len(table):]
 		defer copy(damaged, slices.Clone(damaged[:min(len(patch), len(damaged))]))
 		copy(damaged, patch)
+		self.memory.left.Store(freeMemory)
 		parsed := self.newGoTable(table, section.Addr)
 		for addr := whole.text; parsed != nil && addr < whole.text+8192; addr += 37 {
 			if fn := parsed.Func(addr); fn != nil {

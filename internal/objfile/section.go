@@ -158,7 +158,7 @@ func (s *Section) prefix(size uint64) []byte {
 		if data, done = s.inflate(size); !done {
 			return data
 		}
-	default:
+	case s.Size <= s.file.size && s.file.memory.Spend(s.Size):
 		data, _ = s.file.Read(s.Offset, s.Size)
 	}
 	s.whole.Store(&data)

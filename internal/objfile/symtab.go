@@ -215,7 +215,9 @@ func (f *File) SymbolAddress(name string) (uint64, bool) {
 	}
 	names := f.SectionAt(section.Link).Data()
 	for i := uint64(1); ; i++ {
-		if s, ok := f.symbolAt(section.Data(), i); !ok || StringAt(names, uint64(s.name)) == name {
+		s, ok := f.symbolAt(section.Data(), i)
+		// Reading no more than could match keeps endless names cheap.
+		if end := min(uint64(len(names)), uint64(s.name)+uint64(len(name))+1); !ok || StringAt(names[:end], uint64(s.name)) == name {
 			return s.addr, ok
 		}
 	}

@@ -25,6 +25,10 @@ type Sources struct {
 	Split func(buildDir, name string) []string
 }
 
+// The work that the files may cause. Reading all of a compressed one takes
+// about ten times its size.
+const freeWork, workPerByte = 128 << 20, 128
+
 // Data is the debug information of one binary. It is safe for concurrent use.
 type Data struct {
 	main    *container
@@ -33,6 +37,8 @@ type Data struct {
 	// codeStart and codeEnd bound the code. Linkers leave the entries of
 	// discarded functions in place, with addresses outside these bounds.
 	codeStart, codeEnd uint64
+	// work counts bytes, scanned or kept, for all that entries can share.
+	work objfile.Budget
 
 	listed   func() unitIndex // the units that .debug_aranges covers
 	unlisted func() unitIndex // the others, found by reading every header
@@ -45,6 +51,7 @@ func New(f *objfile.File, sources Sources) *Data {
 		return nil
 	}
 	d := &Data{sources: sources, codeStart: math.MaxUint64}
+	d.work.Grant(freeWork)
 	for _, s := range f.Sections {
 		if s.Flags&elf.SHF_EXECINSTR != 0 {
 			d.codeStart, d.codeEnd = min(d.codeStart, max(s.Addr, 2)), max(d.codeEnd, s.Addr+s.Size)

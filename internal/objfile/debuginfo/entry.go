@@ -2,6 +2,7 @@ package debuginfo
 
 import (
 	"sync"
+	"unsafe"
 
 	"gperf/internal/objfile"
 )
@@ -135,8 +136,8 @@ const maxAbbrevs = 1 << 16
 
 // findAbbrev searches a table without keeping it, for units that may never be hit.
 func (c *container) findAbbrev(offset, code uint64, e encoding) (a abbrev, ok bool) {
-	cursor := c.file.Cursor(c.abbrev.Data())
-	cursor.MoveTo(offset)
+	cursor := c.scan(c.abbrev.Data(), offset)
+	defer c.scanned(&cursor, offset)
 	var pool []field
 	for range maxAbbrevs {
 		if a, pool = e.readAbbrev(&cursor, pool[:0]); a.code == code || a.code == 0 {
@@ -158,8 +159,7 @@ type abbrevKey struct {
 // that share it.
 func (c *container) abbrevTable(offset uint64, e encoding) func() abbrevTable {
 	read, _ := c.abbrevs.LoadOrStore(abbrevKey{offset, e}, sync.OnceValue(func() abbrevTable {
-		cursor := c.file.Cursor(c.abbrev.Data())
-		cursor.MoveTo(offset)
+		cursor := c.scan(c.abbrev.Data(), offset)
 		table, pool := make(abbrevTable, 0, 128), make([]field, 0, 512)
 		for range maxAbbrevs {
 			var a abbrev
@@ -171,6 +171,7 @@ func (c *container) abbrevTable(offset uint64, e encoding) func() abbrevTable {
 			}
 			table[a.code] = a
 		}
+		c.data.work.Spend(uint64(len(table))*uint64(unsafe.Sizeof(abbrev{})) + uint64(len(pool))*uint64(unsafe.Sizeof(field{})))
 		return table
 	}))
 	return read.(func() abbrevTable)

@@ -87,8 +87,8 @@ func (fn *function) innermost(u *unit, addr uint64) *call {
 
 // findCalls lists the ranges of inlined calls, callers before callees.
 func (fn *function) findCalls(u *unit) (spans []objfile.Span[*call]) {
-	c, abbrevs := u.in.file.Cursor(u.body()), u.abbrevs()
-	c.MoveTo(fn.self.offset)
+	c, abbrevs := u.in.scan(u.body(), fn.self.offset), u.abbrevs()
+	defer u.in.scanned(&c, fn.self.offset)
 	root := abbrevs.next(&c)
 	if root == nil || !root.hasChildren {
 		return nil

@@ -84,12 +84,15 @@ func join(dir, name string) string {
 func (u *unit) readLineTable() *lineTable {
 	t := &lineTable{buildDir: u.text(u.root[attrBuildDir], u.head)}
 	at := u.root[attrLineTable]
-	if at.form == 0 {
+	work := &u.in.data.work
+	if at.form == 0 || !work.Spend(0) {
 		return t
 	}
 	f := u.in.file
 	section := f.Section(".debug_line")
 	data := section.Range(at.number, sizeAt(f, section, at.number))
+	const rowSize = 16 // which one byte can make
+	work.Spend(rowSize * uint64(len(data)))
 	c, e := f.Cursor(data), u.encoding
 	_, e.offsetSize = readLength(&c)
 	if e.version = int(c.U16()); e.version >= 5 {
@@ -130,7 +133,11 @@ func (u *unit) readPathTable(c *objfile.Cursor, e encoding, data []byte) (files 
 	for i := range columns {
 		columns[i] = column{c.ULEB(), form(c.ULEB())}
 	}
-	for range min(c.ULEB(), uint64(c.Len())) {
+	count := min(c.ULEB(), uint64(c.Len()))
+	if !u.in.data.work.Spend(count * 8 * uint64(len(columns))) { // a column can take no bytes
+		return nil
+	}
+	for range count {
 		var file sourceFile
 		for _, column := range columns {
 			switch v := e.readValue(c, column.form); column.content {

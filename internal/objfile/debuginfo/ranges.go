@@ -30,9 +30,9 @@ func (u *unit) ranges(e *entry) iter.Seq2[uint64, uint64] {
 
 // readRangePairs reads a list in .debug_ranges, from before DWARF 5.
 func (u *unit) readRangePairs(offset uint64, emit func(start, end uint64) bool) {
-	f := u.in.data.main.file
-	c := f.Cursor(f.Section(".debug_ranges").Data())
-	c.MoveTo(offset)
+	main := u.in.data.main
+	c := main.scan(main.file.Section(".debug_ranges").Data(), offset)
+	defer main.scanned(&c, offset)
 	base, newBase := u.baseAddr, uint64(math.MaxUint64)>>(64-8*u.addrSize)
 	for {
 		switch start, end := c.Uint(u.addrSize), c.Uint(u.addrSize); {
@@ -63,8 +63,8 @@ func (u *unit) readRangeList(list value, emit func(start, end uint64) bool) {
 		}
 		offset = u.rangeListsBase + relative
 	}
-	c := u.in.file.Cursor(u.in.rangeLists.Data())
-	c.MoveTo(offset)
+	c := u.in.scan(u.in.rangeLists.Data(), offset)
+	defer u.in.scanned(&c, offset)
 	base, discarded := u.baseAddr, false
 	for {
 		var start, end uint64

@@ -33,6 +33,7 @@ func (d *Data) newContainer(f *objfile.File, suffix string) *container {
 	if f == nil {
 		return nil
 	}
+	d.work.Grant(workPerByte * f.Size())
 	c := &container{
 		data: d, file: f,
 		info:       f.Section(".debug_info" + suffix),
@@ -43,6 +44,22 @@ func (d *Data) newContainer(f *objfile.File, suffix string) *container {
 	}
 	c.unitOffsets = sync.OnceValue(c.findUnits)
 	return c
+}
+
+// scan returns a cursor at an offset of data, or a failed one once the work is
+// over budget. Pass it to scanned afterwards.
+func (c *container) scan(data []byte, offset uint64) objfile.Cursor {
+	cursor := c.file.Cursor(data)
+	if cursor.MoveTo(offset); !c.data.work.Spend(0) {
+		cursor.Fail()
+	}
+	return cursor
+}
+
+// scanned pays for the bytes that a cursor has passed since offset.
+func (c *container) scanned(cursor *objfile.Cursor, offset uint64) {
+	const cost = 4 // decoding a byte against copying it
+	c.data.work.Spend(cost * (max(cursor.Pos(), offset) - offset))
 }
 
 // readLength reads the length that starts most DWARF structures, whose form
@@ -132,8 +149,12 @@ type unit struct {
 // readUnit reads a unit's header and root entry, and nothing more.
 func (c *container) readUnit(at contribution) *unit {
 	u := &unit{in: c, offset: at.info, size: sizeAt(c.file, c.info, at.info)}
+	const unitCost = 1024
+	if !c.data.work.Spend(unitCost) {
+		return nil
+	}
 	for size := uint64(512); !u.readHead(c.info.Range(u.offset, min(size, u.size)), at); size *= 32 {
-		if size >= min(u.size, 1<<19) {
+		if size >= min(u.size, 1<<19) || !c.data.work.Spend(min(32*size, u.size)) {
 			return nil
 		}
 	}
@@ -144,7 +165,14 @@ func (c *container) readUnit(at contribution) *unit {
 	if u.root[attrSplitID].form != 0 {
 		u.splitID = u.root[attrSplitID].number
 	}
-	u.body = sync.OnceValue(func() []byte { return c.info.Range(u.offset, u.size) })
+	u.body = sync.OnceValue(func() []byte {
+		if !c.data.work.Spend(0) {
+			return nil
+		}
+		body := c.info.Range(u.offset, u.size)
+		c.data.work.Spend(uint64(len(body)))
+		return body
+	})
 	u.abbrevs = c.abbrevTable(u.abbrevOffset, u.encoding)
 	u.code = sync.OnceValue(u.readCode)
 	return u
@@ -202,6 +230,16 @@ func (u *unit) offsetAt(s *objfile.Section, base, index uint64) (offset uint64, 
 
 // text resolves an attribute of the string class that was read from data.
 func (u *unit) text(v value, data []byte) string {
+	work := &u.in.data.work
+	if v.form == 0 || !work.Spend(0) {
+		return ""
+	}
+	s := u.findText(v, data)
+	work.Spend(uint64(len(s)))
+	return s
+}
+
+func (u *unit) findText(v value, data []byte) string {
 	switch v.form {
 	case formString:
 		return objfile.StringAt(data, v.number)
