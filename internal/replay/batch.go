@@ -16,7 +16,9 @@ type Item struct {
 	// Binary is what an Mmap or a Ksymbol maps.
 	Binary *Binary
 
-	view view
+	// offset is where the record is in its file, for errors.
+	offset int64
+	view   view
 	// counted is the change in Event's counter, for a sample that reads it.
 	counted uint64
 	// userChain completes a deferred callchain.
@@ -62,7 +64,7 @@ func (b *Batch) Sample(item *Item, s *format.Sample) bool {
 		return false
 	}
 	if err := b.layout.DecodeSample(item.Record, s); err != nil {
-		b.damage.add(damage{1, err})
+		b.damage.skip(item.offset, err)
 		return false
 	}
 	if item.counted != 0 {
@@ -79,6 +81,14 @@ func (b *Batch) Sample(item *Item, s *format.Sample) bool {
 type damage struct {
 	records uint64
 	first   error
+}
+
+// skip counts one record. Its offset is 0 if it is from no file.
+func (d *damage) skip(offset int64, err error) {
+	if offset != 0 {
+		err = &format.Error{Offset: offset, Err: err}
+	}
+	d.add(damage{1, err})
 }
 
 func (d *damage) add(more damage) {

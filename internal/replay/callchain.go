@@ -67,7 +67,14 @@ func (s *Stacker) appendUnwound(item *Item, sample *format.Sample, framePointers
 	if len(s.unwound) == 0 && sample.Misc.Mode() == format.ModeUser {
 		s.chain = append(s.chain, format.ContextUser, sample.IP)
 	}
-	return complete
+	return complete || inExec(item, sample, s.unwound)
+}
+
+// inExec recognizes a sample taken after an exec has dropped the old image and
+// its stack, while the user registers still point there. Nothing is missing.
+func inExec(item *Item, sample *format.Sample, unwound []unwind.Frame) bool {
+	return sample.Misc.Mode() == format.ModeKernel && len(sample.Stack) == 0 &&
+		len(unwound) == 1 && item.view.user.find(unwound[0].Address) == nil
 }
 
 // deepestLBR is the most calls that any CPU's LBR holds.

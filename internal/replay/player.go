@@ -54,6 +54,7 @@ type queued struct {
 	format.Record
 	origin format.Origin
 	chunk  *chunk
+	offset int64
 	// special marks a sample that reads counters or defers its callchain.
 	special bool
 }
@@ -61,7 +62,7 @@ type queued struct {
 const (
 	// A batch is large enough to be worth handing over, and small enough to
 	// stay in cache.
-	batchItems = 1024
+	batchItems = 256
 	batchBytes = 512 << 10
 	// maxQueuedBytes bounds the wait for a round marker. Old recorders and
 	// simpleperf write none.
@@ -130,6 +131,9 @@ func (p *Player) readAll() error {
 
 func (p *Player) enqueue(record format.Record) {
 	q := queued{Record: record}
+	if file, ok := p.source.(*format.Reader); ok {
+		q.offset = file.Offset()
+	}
 	layout := p.source.Layout()
 	var err error
 	if record.Type == format.RecordSample {
@@ -140,10 +144,7 @@ func (p *Player) enqueue(record format.Record) {
 		err = layout.DecodeOrigin(record, &q.origin)
 	}
 	if err != nil {
-		if file, ok := p.source.(*format.Reader); ok {
-			err = &format.Error{Offset: file.Offset(), Err: err}
-		}
-		p.damage.add(damage{1, err})
+		p.damage.skip(q.offset, err)
 		return
 	}
 	q.Body, q.chunk = p.arena.store(record.Body)
@@ -163,7 +164,7 @@ func (q *queued) size() int { return len(q.Body) + 128 }
 // dequeue acts on a record whose turn has come.
 func (p *Player) dequeue(q *queued) {
 	p.queuedBytes -= q.size()
-	item := Item{Record: q.Record, Origin: q.origin, chunk: q.chunk}
+	item := Item{Record: q.Record, Origin: q.origin, chunk: q.chunk, offset: q.offset}
 	if q.Type != format.RecordSample && !p.apply(&item) {
 		p.arena.release(q.chunk)
 		return
@@ -183,7 +184,7 @@ func (p *Player) dequeue(q *queued) {
 func (p *Player) apply(item *Item) (ok bool) {
 	var err error
 	if item.Decoded, _, err = p.source.Layout().Decode(item.Record); err != nil {
-		p.damage.add(damage{1, err})
+		p.damage.skip(item.offset, err)
 		return false
 	}
 	item.Binary = p.Apply(item.Decoded, item.Misc)

@@ -3,6 +3,7 @@ package replay
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"slices"
 
 	"gperf/format"
@@ -32,8 +33,16 @@ func (p *Player) deliverSpecial(item *Item) {
 	layout := p.source.Layout()
 	head := &p.head
 	if err := layout.DecodeSampleHead(item.Record, head); err != nil {
-		p.damage.add(damage{1, err})
+		p.damage.skip(item.offset, err)
 		return
+	}
+	if n := len(head.Read.Counters); n > len(layout.Events) {
+		p.damage.skip(item.offset, fmt.Errorf("%w: a sample reads %d counters of %d events", format.ErrCorrupt, n, len(layout.Events)))
+		return
+	}
+	if head.Deferred {
+		// A copy, because the wait may be long and would pin the whole chunk.
+		item.Body, item.chunk = bytes.Clone(item.Body), nil
 	}
 	if item.Event.ReadFormat&format.ReadID == 0 || len(head.Read.Counters) == 0 {
 		p.deliverOrHold(*item, head)
@@ -62,13 +71,13 @@ func (p *Player) deliverSpecial(item *Item) {
 }
 
 func (p *Player) deliverOrHold(item Item, head *format.SampleHead) {
-	if !head.Deferred || len(p.awaiting[item.TID]) == maxAwaiting {
-		item.chunk.users++
+	if !head.Deferred || len(p.awaiting[item.TID]) >= maxAwaiting {
+		if item.chunk != nil {
+			item.chunk.users++
+		}
 		p.deliver(&item)
 		return
 	}
-	// A copy, because the wait may be long and would pin the whole chunk.
-	item.Body, item.chunk = bytes.Clone(item.Body), nil
 	p.awaiting[item.TID] = append(p.awaiting[item.TID], awaitingSample{item, head.Cookie})
 }
 
