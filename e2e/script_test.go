@@ -150,6 +150,22 @@ func TestScriptMatchesPerfOnCorpus(t *testing.T) {
 	}
 }
 
+func TestScriptBranchesAndBPFEventsMatchPerf(t *testing.T) {
+	for _, c := range []struct{ name, flags, keep string }{
+		{"quipper-raw-callgraph-branch-3.4", "-F brstack", "0x"},
+		{"quipper-branch-stack-hw-index", "-F brstack", "0x"},
+		{"quipper-branch-stack-spec", "-F tid --show-bpf-events", "PERF_RECORD_"},
+	} {
+		perf, gperf := bothTools(t, append([]string{"script", "-i", filepath.Join(testenv.Corpus(t), c.name+".data")}, strings.Fields(c.flags)...)...)
+		kept := func(text string) []string {
+			return slices.DeleteFunc(squeezedLines(text), func(line string) bool { return !strings.Contains(line, c.keep) })
+		}
+		if want, got := kept(perf.OK(t).Stdout), kept(gperf.Stdout); len(want) == 0 || !slices.Equal(got, want) {
+			t.Errorf("%s %s:\n got %.200q\nwant %.200q", c.name, c.flags, got[:min(len(got), 3)], want[:min(len(want), 3)])
+		}
+	}
+}
+
 // tableRows returns the sorted rows of each event's table that match keep.
 func tableRows(table string, keep *regexp.Regexp) (rows []string) {
 	event := ""
@@ -177,6 +193,7 @@ func TestTableMatchesPerf(t *testing.T) {
 		const own = `\] (spin|recurse|inner|outer|main)$`
 		compare(t, path, "-s comm,dso,sym -n", own)
 		compare(t, path, "-s sym --no-children", own)
+		compare(t, path, "-s pid -n --no-children", ".")
 		compare(t, path, "-s cpu,comm -n --no-children", ".")
 		compare(t, path, "-s sym --no-children --symbols spin,inner", own)
 		compare(t, path, "-s sym --no-children --symbols spin,inner --percentage relative", own)

@@ -19,7 +19,7 @@ import (
 	"gperf/internal/render/diff"
 	"gperf/internal/render/flame"
 	"gperf/internal/render/summary"
-	"gperf/internal/render/table"
+	"gperf/internal/render/terminal"
 	"gperf/internal/text"
 )
 
@@ -107,7 +107,7 @@ func (o *options) run(cmd *cobra.Command, args []string) error {
 		}
 		defer fmt.Fprintf(cmd.ErrOrStderr(), "\nWrote %s.\n", text.Safe(o.output))
 	}
-	o.list.Terminal = table.DetectTerminal(os.Stdout)
+	o.list.Terminal = terminal.Detect(os.Stdout)
 	return diff.Write(cmd.OutOrStdout(), comparison, o.list)
 }
 

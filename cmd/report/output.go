@@ -12,7 +12,6 @@ import (
 
 	"gperf/internal/aggregate"
 	"gperf/internal/cli"
-	"gperf/internal/render/calltree"
 	"gperf/internal/render/flame"
 	"gperf/internal/render/folded"
 	"gperf/internal/render/pprof"
@@ -85,7 +84,7 @@ func otherEvents(p *aggregate.Profile) string {
 		return ""
 	}
 	return text.Safe(fmt.Sprintf("This format holds one event, %s. Choose another with --event (%s), or write .html for all.",
-		p.Events[p.MainEvent()].Name, calltree.Shorten(strings.Join(others, ", "), 200)))
+		p.Events[p.MainEvent()].Name, text.Shorten(strings.Join(others, ", "), 200)))
 }
 
 func (k outputKind) nextStep(path string) string {

@@ -86,7 +86,10 @@ func (o *options) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	return view(cmd)
+	return cli.ReadInputs(cmd, o.inputs, func(inputs []string) error {
+		o.inputs = inputs
+		return view(cmd)
+	})
 }
 
 func (o *options) writeFile(cmd *cobra.Command) error {

@@ -21,9 +21,11 @@ import (
 	"gperf/internal/input"
 	"gperf/internal/outfile"
 	"gperf/internal/render/calltree"
+	"gperf/internal/render/facts"
 	"gperf/internal/render/pprof"
 	"gperf/internal/render/summary"
 	"gperf/internal/render/table"
+	"gperf/internal/render/terminal"
 	"gperf/internal/render/webui"
 	"gperf/internal/text"
 )
@@ -93,7 +95,7 @@ func (o *options) printTable(cmd *cobra.Command) error {
 	// Warnings come first: few readers reach the table's end.
 	summary.Health(cmd.ErrOrStderr(), profile)
 	o.table.Selection = o.profile.Selection
-	o.table.Terminal, o.table.Bare = table.DetectTerminal(os.Stdout), o.quiet
+	o.table.Terminal, o.table.Bare = terminal.Detect(os.Stdout), o.quiet
 	return outfile.File{Path: "-"}.Write(func(w io.Writer) error { return table.Write(w, profile, o.table) })
 }
 
@@ -128,10 +130,10 @@ func (o *options) printFactsOf(cmd *cobra.Command, path string) error {
 		fmt.Fprintf(out, "# %s\n", recording.Name)
 	}
 	if o.header || o.headerOnly {
-		err = table.WriteHeader(out, recording.Reader)
+		err = facts.WriteHeader(out, recording.Reader)
 	}
 	if err == nil && o.stats {
-		err = table.WriteStats(out, recording.Reader)
+		err = facts.WriteStats(out, recording.Reader)
 	}
 	faults := recording.Faults
 	if errors.Is(err, format.ErrTruncated) || errors.Is(err, format.ErrCorrupt) {

@@ -29,7 +29,9 @@ func Command() *cobra.Command {
   gperf script -F comm,time,event,trace     # tracepoints, a line each
   gperf script --json | jq '.stack[0].sym'`,
 		Args: cli.NoRecordingArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return run(cmd, inputs, options) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return cli.ReadInputs(cmd, inputs, func(inputs []string) error { return run(cmd, inputs, options) })
+		},
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false

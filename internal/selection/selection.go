@@ -65,11 +65,15 @@ func (s *Selection) For(layout *format.Layout, features *format.Features) (*Filt
 	return &Filter{s, times}, err
 }
 
-// namesEvent lets "cycles" stand for "cycles:P" as well.
-func namesEvent(wanted, name string) bool {
-	modifiers, ok := strings.CutPrefix(name, wanted)
-	return ok && (modifiers == "" || modifiers[0] == ':' && strings.Trim(modifiers[1:], "ukhpPGHSDIWe") == "")
+// WithoutModifiers turns "cycles:uP" into "cycles", and leaves "sched:sched_switch".
+func WithoutModifiers(event string) string {
+	if i := strings.LastIndexByte(event, ':'); i >= 0 && strings.Trim(event[i+1:], "ukhpPGHSDIWe") == "" {
+		return event[:i]
+	}
+	return event
 }
+
+func namesEvent(wanted, name string) bool { return wanted == name || wanted == WithoutModifiers(name) }
 
 // KeepsOrigin applies the event, process, thread, CPU and time flags.
 func (f *Filter) KeepsOrigin(o *format.Origin) bool {

@@ -109,11 +109,3 @@ func ModuleName(mapping string) string {
 	name, _, _ := strings.Cut(path.Base(strings.Trim(mapping, "[]")), ".ko")
 	return strings.ReplaceAll(name, "-", "_")
 }
-
-// sameBuildID compares a recorded ID with a file's. Recordings hold at most
-// 20 bytes, and old ones pad shorter IDs with zeros.
-func sameBuildID(recorded string, actual []byte) bool {
-	const maxRecorded = 20
-	kept := string(actual[:min(len(actual), maxRecorded)])
-	return kept != "" && strings.TrimRight(recorded[:min(len(recorded), maxRecorded)], "\x00") == strings.TrimRight(kept, "\x00")
-}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"gperf/internal/aggregate"
+	"gperf/internal/selection"
 	"gperf/internal/text"
 )
 
@@ -61,9 +62,7 @@ func Compare(before, after *aggregate.Profile, normalize bool) (*Comparison, err
 // sameMeasure reports whether two events differ at most in their modifiers or terms.
 func sameMeasure(a, b string) bool {
 	bare := func(name string) string {
-		if i := strings.LastIndexByte(name, ':'); i >= 0 && strings.Trim(name[i+1:], "ukhpPGHISDWe") == "" {
-			name = name[:i]
-		}
+		name = selection.WithoutModifiers(name)
 		if event, terms, _ := strings.Cut(name, "/"); strings.Contains(terms, "=") && !strings.Contains(terms, "event=") && !strings.Contains(terms, "config=") {
 			return event
 		}

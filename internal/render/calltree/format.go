@@ -3,7 +3,6 @@ package calltree
 import (
 	"fmt"
 	"strconv"
-	"unicode/utf8"
 
 	"gperf/internal/aggregate"
 )
@@ -22,12 +21,4 @@ func Amount(period uint64, unit string) string {
 		return fmt.Sprintf("%.2f ms", float64(period)/1e6)
 	}
 	return fmt.Sprintf("%.2f µs", float64(period)/1e3)
-}
-
-// Shorten cuts text to room characters, of which the last is then an ellipsis.
-func Shorten(text string, room int) string {
-	if len(text) <= room || utf8.RuneCountInString(text) <= room {
-		return text
-	}
-	return string([]rune(text)[:max(room-1, 0)]) + "…"
 }

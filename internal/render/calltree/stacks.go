@@ -103,7 +103,7 @@ func Build(identity func(Frame) Frame, sources ...Source) *Stacks {
 	s := &Stacks{Frames: names.sort(named)}
 	firsts := []int{0}
 	for _, source := range named {
-		s.Samples = slices.AppendSeq(s.Samples, source.samples())
+		s.Samples = slices.AppendSeq(slices.Grow(s.Samples, len(source.Profile.Samples)), source.samples())
 		firsts = append(firsts, len(s.Samples))
 	}
 	each := func(do func(i int, source *namedSource)) {

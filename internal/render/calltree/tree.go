@@ -14,17 +14,17 @@ type Path struct {
 	at, end uint32 // positions in Stacks.frames
 }
 
-// Path returns the path through Stack(sample)[from:to], weighted by period.
-func (s *Stacks) Path(sample, from, to int) Path {
+// Path returns the path through Stack(sample)[from:to].
+func (s *Stacks) Path(sample, from, to int, weight uint64) Path {
 	start := s.starts[sample]
-	return Path{Weight: s.Samples[sample].Period, Sample: uint32(sample), at: uint32(start + from), end: uint32(start + to)}
+	return Path{Weight: weight, Sample: uint32(sample), at: uint32(start + from), end: uint32(start + to)}
 }
 
-// Paths returns every sample's whole stack.
+// Paths returns every sample's whole stack, weighted by period.
 func (s *Stacks) Paths() []Path {
 	paths := make([]Path, len(s.Samples))
 	for i := range paths {
-		paths[i] = s.Path(i, 0, len(s.Stack(i)))
+		paths[i] = s.Path(i, 0, len(s.Stack(i)), s.Samples[i].Period)
 	}
 	return paths
 }

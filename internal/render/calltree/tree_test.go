@@ -62,7 +62,7 @@ func TestTreesAgreeWithAModel(t *testing.T) {
 		stacks := Build(func(f Frame) Frame { return Frame{Name: f.Name} }, Source{profile, 1})
 		paths := stacks.Paths()
 		for i := 0; reversed && i < len(paths); i++ {
-			paths[i] = stacks.Path(i, 1, len(stacks.Stack(i))).Reversed()
+			paths[i] = stacks.Path(i, 1, len(stacks.Stack(i)), stacks.Samples[i].Period).Reversed()
 		}
 		got := map[string][2]uint64{}
 		var names, order []string

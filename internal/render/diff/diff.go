@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"gperf/internal/render/calltree"
-	"gperf/internal/render/table"
+	"gperf/internal/render/terminal"
 )
 
 // Options chooses what the list holds.
@@ -19,7 +19,7 @@ type Options struct {
 	Children bool
 	// PercentLimit hides changes below this share of the earlier total.
 	PercentLimit float64
-	Terminal     table.Terminal
+	Terminal     terminal.Terminal
 }
 
 type row struct {
@@ -76,8 +76,8 @@ func Write(w io.Writer, c *calltree.Comparison, options Options) error {
 	const columns = "%s %s %12s %12s %12s %9s  "
 	for _, section := range []struct {
 		title, sign string
-		color       table.Color
-	}{{"Slower", "+", table.Red}, {"Faster", "-", table.Green}} {
+		color       terminal.Color
+	}{{"Slower", "+", terminal.Red}, {"Faster", "-", terminal.Green}} {
 		fmt.Fprintf(&out, "\n%s\n", section.title)
 		listed := 0
 		for _, r := range rows {
@@ -90,7 +90,7 @@ func Write(w io.Writer, c *calltree.Comparison, options Options) error {
 			}
 			mark, color := " ", section.color
 			if r.withinNoise() {
-				mark, color = "~", table.Plain
+				mark, color = "~", terminal.Plain
 			}
 			fmt.Fprintf(&out, columns+"%s\n", options.Terminal.Paint(color, fmt.Sprintf("%+8.2f%%", 100*change/whole)), mark,
 				section.sign+c.Amount(uint64(math.Abs(change))), c.Amount(r.weights[0]), c.Amount(r.weights[1]),

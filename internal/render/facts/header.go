@@ -1,4 +1,6 @@
-package table
+// Package facts writes what a recording says without being replayed: its header
+// and its counts of records.
+package facts
 
 import (
 	"bytes"

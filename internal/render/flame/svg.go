@@ -124,7 +124,7 @@ func fit(name string, room int) string {
 	if i := strings.LastIndex(name[:strings.IndexAny(name+" ", " (<[")], "::"); i >= 0 && len(name) > room {
 		name = name[i+2:]
 	}
-	return calltree.Shorten(name, room)
+	return text.Shorten(name, room)
 }
 
 func (d *drawing) write(w io.Writer) error {

@@ -9,7 +9,7 @@ import (
 
 	"gperf/format"
 	"gperf/internal/input"
-	"gperf/internal/render/table"
+	"gperf/internal/render/facts"
 	"gperf/internal/replay"
 	"gperf/internal/selection"
 	"gperf/internal/symbol"
@@ -67,7 +67,7 @@ func Write(w io.Writer, recording *input.Recording, options Options) (warnings [
 		return nil, fmt.Errorf("%s: %w", recording.Name, err)
 	}
 	if options.Header {
-		if err := table.WriteHeader(w, recording.Reader); err != nil {
+		if err := facts.WriteHeader(w, recording.Reader); err != nil {
 			return nil, err
 		}
 	}

@@ -11,22 +11,12 @@ import (
 	"gperf/internal/tracefmt"
 )
 
-// alignRight pads dst[start:] on its left to width.
 func alignRight(dst []byte, start, width int, pad byte) []byte {
-	n := width - (len(dst) - start)
-	if n <= 0 {
-		return dst
-	}
-	dst = slices.Grow(dst, n)[:len(dst)+n]
-	copy(dst[start+n:], dst[start:])
-	for i := range n {
-		dst[start+i] = pad
-	}
-	return dst
+	return text.Fill(dst, start, start, width, pad)
 }
 
 func alignLeft(dst []byte, start, width int) []byte {
-	return alignRight(dst, len(dst), width-(len(dst)-start), ' ')
+	return text.Fill(dst, start, len(dst), width, ' ')
 }
 
 func appendPadded(dst []byte, n uint64, base, width int, pad byte) []byte {

@@ -32,7 +32,10 @@ func (p *printer) newWorker() func(*replay.Batch) {
 
 func (w *worker) print(batch *replay.Batch) {
 	// Growing by appends would leave several times the size as garbage.
-	out := slices.Grow(batch.Out, w.largest)
+	out := batch.Out
+	if cap(out) < w.largest {
+		out = make([]byte, 0, 2*w.largest)
+	}
 	for i := range batch.Items {
 		w.item = &batch.Items[i]
 		if !batch.Sample(w.item, &w.sample) {

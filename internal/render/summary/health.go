@@ -76,7 +76,7 @@ func (b blame) print(w io.Writer, p *aggregate.Profile, fault string, causeIn fu
 	fmt.Fprintf(w, "%s of samples %s:\n", text.Share(faulty, total), fault)
 	culprits := slices.SortedFunc(maps.Keys(b), func(x, y int32) int { return cmp.Or(cmp.Compare(b[y], b[x]), cmp.Compare(x, y)) })
 	for _, mapping := range culprits[:min(mostCulprits, len(culprits))] {
-		cause := "the recording has no mapping for these addresses; it was made without the privilege to see them, or lost records"
+		cause := "the recording maps nothing at these addresses; it lost records, was made without the privilege to see them, or followed a broken frame pointer"
 		if mapping != aggregate.NoMapping {
 			cause = causeIn(&p.Mappings[mapping])
 		}

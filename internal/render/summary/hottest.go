@@ -64,10 +64,7 @@ func Hottest(w io.Writer, p *aggregate.Profile) {
 	event := p.Events[main]
 	fmt.Fprintf(w, "Hottest functions in %d samples of %s:\n", event.Samples, text.Safe(event.Name))
 	for _, f := range ranked {
-		name := text.Safe(f.name)
-		if letters := []rune(name); len(letters) > longestName {
-			name = string(letters[:longestName-3]) + "..."
-		}
+		name := text.Shorten(text.Safe(f.name), longestName)
 		fmt.Fprintf(w, "%8s  %-*s  %s\n", text.Share(f.period, event.Period), width, name, text.Safe(f.binary))
 	}
 }

@@ -28,10 +28,9 @@ func (t *tally) paths(r *row) []calltree.Path {
 		for t.placeOf[stack[to-1]] != r.place && t.placeOf[stack[from]] != r.place {
 			from++
 		}
-		if paths[i] = t.stacks.Path(int(sample), from, to); callee {
+		if paths[i] = t.stacks.Path(int(sample), from, to, t.sums[sample].period); callee {
 			paths[i] = paths[i].Reversed()
 		}
-		paths[i].Weight = t.sums[sample].period
 	}
 	return paths
 }

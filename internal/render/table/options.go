@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"gperf/internal/render/terminal"
 	"gperf/internal/selection"
 )
 
@@ -26,7 +27,7 @@ type Options struct {
 	// Selection hides the rows of callers in other binaries and functions.
 	Selection selection.Selection
 	Graph     Graph
-	Terminal  Terminal
+	Terminal  terminal.Terminal
 	// Bare leaves out the headings.
 	Bare bool
 }

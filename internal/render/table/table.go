@@ -1,5 +1,5 @@
 // Package table writes the text of perf report --stdio: the table with its call
-// trees, the recording's header and its record counts.
+// trees.
 package table
 
 import (
@@ -12,7 +12,7 @@ import (
 
 	"gperf/internal/aggregate"
 	"gperf/internal/parallel"
-	"gperf/internal/render/calltree"
+	"gperf/internal/render/terminal"
 	"gperf/internal/text"
 )
 
@@ -144,14 +144,13 @@ func (t *tally) appendHeading(dst []byte, widths []int) []byte {
 }
 
 func (t *tally) appendRow(dst []byte, r *row, widths []int) []byte {
-	terminal := t.options.Terminal
 	periods := []uint64{r.total, r.self}
 	if !t.options.Children {
 		periods = periods[1:]
 	}
 	for _, period := range periods {
 		percent := t.percent(period)
-		dst = append(dst, terminal.Paint(heat(percent), fmt.Sprintf("%9.2f%%", percent))...)
+		dst = append(dst, t.options.Terminal.Paint(heat(percent), fmt.Sprintf("%9.2f%%", percent))...)
 	}
 	if t.options.ShowSamples {
 		dst = fmt.Appendf(dst, "%14d", r.count)
@@ -159,11 +158,22 @@ func (t *tally) appendRow(dst []byte, r *row, widths []int) []byte {
 	padding := 0
 	for i, key := range t.options.Sort {
 		cell := t.cell(r, key)
-		if terminal.Width > 0 {
-			cell = calltree.Shorten(cell, widths[i])
+		if t.options.Terminal.Width > 0 {
+			cell = text.Shorten(cell, widths[i])
 		}
 		dst = fmt.Appendf(dst, "%*s%s", padding+2, "", cell)
 		padding = max(0, widths[i]-utf8.RuneCountInString(cell))
 	}
 	return append(dst, '\n')
+}
+
+// heat is perf's colour for a percentage.
+func heat(percent float64) terminal.Color {
+	switch {
+	case percent >= 5:
+		return terminal.Red
+	case percent > 0.5:
+		return terminal.Green
+	}
+	return terminal.Plain
 }

@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"gperf/internal/aggregate"
+	"gperf/internal/render/terminal"
 	"gperf/internal/symbol"
 )
 
@@ -31,7 +32,7 @@ func TestOnlyTerminalsGetColorAndShortenedNames(t *testing.T) {
 	if piped := render(t, options); strings.Contains(piped, "\x1b") || !strings.Contains(piped, "[.] "+longName+"\n") {
 		t.Errorf("piped:\n%s", piped)
 	}
-	options.Terminal = Terminal{Width: 80, Color: true}
+	options.Terminal = terminal.Terminal{Width: 80, Color: true}
 	shown := render(t, options)
 	if !strings.Contains(shown, "\x1b[31m   100.00%\x1b[m\x1b[32m     2.00%\x1b[m") || !strings.Contains(shown, "[.] std::vector<éé") {
 		t.Errorf("on a terminal:\n%s", shown)

@@ -1,11 +1,12 @@
-package table
+// Package terminal fits tables to where they are shown.
+package terminal
 
 import (
 	"os"
 
 	"golang.org/x/term"
 
-	"gperf/internal/render/calltree"
+	"gperf/internal/text"
 )
 
 // Terminal describes where text goes. The zero value suits a pipe or a file:
@@ -15,8 +16,8 @@ type Terminal struct {
 	Color bool
 }
 
-// DetectTerminal describes f. It honours NO_COLOR and TERM=dumb.
-func DetectTerminal(f *os.File) Terminal {
+// Detect describes f. It honours NO_COLOR and TERM=dumb.
+func Detect(f *os.File) Terminal {
 	if !term.IsTerminal(int(f.Fd())) {
 		return Terminal{}
 	}
@@ -34,30 +35,19 @@ const (
 	Green Color = "\x1b[32m"
 )
 
-// Paint returns text in a colour, if the terminal shows colours.
-func (t Terminal) Paint(color Color, text string) string {
+// Paint returns s in a colour, if the terminal shows colours.
+func (t Terminal) Paint(color Color, s string) string {
 	if !t.Color || color == Plain {
-		return text
+		return s
 	}
-	return string(color) + text + "\x1b[m"
+	return string(color) + s + "\x1b[m"
 }
 
 // Fit shortens text that starts at a column to the rest of the line. It keeps
 // enough to recognize even if the line then wraps.
-func (t Terminal) Fit(text string, column int) string {
+func (t Terminal) Fit(s string, column int) string {
 	if t.Width == 0 {
-		return text
+		return s
 	}
-	return calltree.Shorten(text, max(t.Width-column, 32))
-}
-
-// heat is perf's colour for a percentage.
-func heat(percent float64) Color {
-	switch {
-	case percent >= 5:
-		return Red
-	case percent > 0.5:
-		return Green
-	}
-	return Plain
+	return text.Shorten(s, max(t.Width-column, 32))
 }
