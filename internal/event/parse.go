@@ -337,6 +337,15 @@ func bpfPathLength(text string) int {
 	return guess
 }
 
+// LeadingFile returns the path of the existing BPF file that text starts with,
+// or "". It is for callers that split lists at commas themselves.
+func LeadingFile(text string) string {
+	if path := text[:bpfPathLength(text)]; isFile(path) {
+		return path
+	}
+	return ""
+}
+
 func isFile(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && !info.IsDir()

@@ -24,6 +24,11 @@ func (n *names) String() string { return "" }
 
 func (n *names) Set(arg string) error {
 	parts := strings.Split(arg, ",")
+	if path, ok := strings.CutPrefix(arg, "file://"); ok {
+		if _, err := os.Stat(path); err == nil {
+			parts = []string{arg} // its commas belong to the path
+		}
+	}
 	if len(parts) > 1 {
 		*n = append(*n, name{arg, true})
 	}

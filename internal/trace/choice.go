@@ -44,9 +44,9 @@ func ParseChoice(arguments []string) (Choice, error) {
 	for _, argument := range arguments {
 		var calls []string
 		for items := strings.Split(strings.TrimPrefix(argument, "trace="), ","); len(items) > 0; {
-			n := 1
-			if item := strings.TrimSpace(items[0]); strings.ContainsAny(item, ":/{.-") {
-				n = eventLength(items)
+			n := 1 + strings.Count(event.LeadingFile(strings.TrimSpace(strings.Join(items, ","))), ",")
+			if item := strings.TrimSpace(items[0]); n > 1 || strings.ContainsAny(item, ":/{.-") {
+				n = eventLength(items, n)
 				events = append(events, strings.Join(items[:n], ","))
 			} else {
 				calls = append(calls, item)
@@ -67,9 +67,9 @@ func ParseChoice(arguments []string) (Choice, error) {
 }
 
 // eventLength returns how many items make up the first event, whose terms,
-// path or group may hold commas.
-func eventLength(items []string) int {
-	for n := 1; n < len(items); n++ {
+// path or group may hold commas. It is no less than least.
+func eventLength(items []string, least int) int {
+	for n := least; n < len(items); n++ {
 		if _, err := event.Parse(strings.Join(items[:n], ",")); err == nil {
 			return n
 		}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"os"
 	"strings"
 	"testing"
 
@@ -80,6 +81,19 @@ func TestChoiceTellsCallsFromEvents(t *testing.T) {
 	has := func(name string) bool { return choice.Calls.Has(&syscalls.Syscall{Name: name}) }
 	if strings.Join(events, " ") != "sched page-faults a c" || choice.NoCalls || !has("read") || !has("openat") || has("write") {
 		t.Errorf("events %v, choice %+v", events, choice.Filter)
+	}
+}
+
+func TestChoiceTakesPathsWithCommas(t *testing.T) {
+	t.Chdir(t.TempDir())
+	if err := os.WriteFile("größe 1,2.o", nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, path := range []string{"größe 1,2.o", "./größe 1,2.o"} {
+		choice, err := ParseChoice([]string{"read," + path + ",write"})
+		if err != nil || len(choice.Events) != 1 || choice.Events[0].Name != path || !choice.Calls.Has(&syscalls.Syscall{Name: "write"}) {
+			t.Errorf("%s: %v, %v", path, choice.Events, err)
+		}
 	}
 }
 
