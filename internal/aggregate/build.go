@@ -11,6 +11,7 @@ import (
 
 	"gperf/format"
 	"gperf/internal/input"
+	"gperf/internal/intern"
 	"gperf/internal/parallel"
 	"gperf/internal/replay"
 	"gperf/internal/selection"
@@ -191,30 +192,12 @@ func (c *collector) fillThreads(p *Profile) (renumber []uint32) {
 	if len(ids) == 0 {
 		return nil
 	}
-	var threads index[Thread]
+	var threads intern.Table[Thread]
 	renumber = make([]uint32, ids[len(ids)-1]+1)
 	for _, id := range ids {
 		t := seen[id]
-		renumber[id], _ = threads.intern(Thread{Comm: t.SettledComm(), PID: t.PID, TID: t.TID})
+		renumber[id] = threads.Number(Thread{Comm: t.SettledComm(), PID: t.PID, TID: t.TID})
 	}
-	p.Threads = threads.list
+	p.Threads = threads.Values
 	return renumber
-}
-
-// index numbers values in order of first appearance.
-type index[T comparable] struct {
-	ids  map[T]uint32
-	list []T
-}
-
-func (x *index[T]) intern(value T) (id uint32, isNew bool) {
-	id, known := x.ids[value]
-	if !known {
-		if x.ids == nil {
-			x.ids = map[T]uint32{}
-		}
-		id = uint32(len(x.list))
-		x.ids[value], x.list = id, append(x.list, value)
-	}
-	return id, !known
 }

@@ -5,6 +5,7 @@ import (
 	"runtime"
 
 	"gperf/internal/input"
+	"gperf/internal/intern"
 	"gperf/internal/symbol"
 )
 
@@ -62,10 +63,10 @@ func load(path string, options Options) loaded {
 // merger adds profiles up. Events are matched by name, and binaries by build ID.
 type merger struct {
 	sum       Profile
-	events    index[eventKey]
-	mappings  index[mappingKey]
-	locations index[locationKey]
-	threads   index[Thread]
+	events    intern.Table[eventKey]
+	mappings  intern.Table[mappingKey]
+	locations intern.Table[locationKey]
+	threads   intern.Table[Thread]
 	samples   sampleTable
 	adder     adder
 	ticks     []pendingTick
@@ -98,7 +99,7 @@ func (m *merger) add(one loaded) {
 	threads := make([]uint32, len(p.Threads))
 	for i, thread := range p.Threads {
 		thread.Host = one.host
-		threads[i], _ = m.threads.intern(thread)
+		threads[i] = m.threads.Number(thread)
 	}
 	sums := make([]*entry, len(p.Samples))
 	for i, s := range p.Samples {
@@ -127,8 +128,8 @@ func (m *merger) addEvents(p *Profile) []uint16 {
 	ids := make([]uint16, len(p.Events))
 	seen := map[string]int{}
 	for i, event := range p.Events {
-		id, isNew := m.events.intern(eventKey{event.Name, seen[event.Name]})
-		if seen[event.Name]++; isNew {
+		id := m.events.Number(eventKey{event.Name, seen[event.Name]})
+		if seen[event.Name]++; int(id) == len(m.sum.Events) {
 			m.sum.Events = append(m.sum.Events, Event{Name: event.Name, Unit: event.Unit, Clock: event.Clock})
 		}
 		ids[i] = uint16(id)
@@ -144,8 +145,8 @@ func (m *merger) addLocations(p *Profile, host string) []uint32 {
 		if mapping.BuildID == "" || mapping.Kind != symbol.File {
 			key.host = host
 		}
-		id, isNew := m.mappings.intern(key)
-		if isNew {
+		id := m.mappings.Number(key)
+		if int(id) == len(m.sum.Mappings) {
 			m.sum.Mappings = append(m.sum.Mappings, mapping)
 		}
 		m.sum.Mappings[id].cover(&mapping)
@@ -161,8 +162,7 @@ func (m *merger) addLocations(p *Profile, host string) []uint32 {
 		if len(location.Frames) > 0 {
 			key.innermost = location.Frames[0]
 		}
-		var isNew bool
-		if ids[i], isNew = m.locations.intern(key); isNew {
+		if ids[i] = m.locations.Number(key); int(ids[i]) == len(m.sum.Locations) {
 			m.sum.Locations = append(m.sum.Locations, location)
 		}
 	}
@@ -183,7 +183,7 @@ func (m *Mapping) cover(other *Mapping) {
 
 func (m *merger) finish() *Profile {
 	p := m.sum
-	p.Threads = m.threads.list
+	p.Threads = m.threads.Values
 	p.Samples = m.samples.drain(m.serials, func(*Sample) {})
 	p.Timeline = settle(m.ticks)
 	p.total()
