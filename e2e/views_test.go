@@ -222,6 +222,7 @@ func TestViewsRefuseByName(t *testing.T) {
 		"script -F iregs":             `"iregs"`,
 		"script -F comm,+pid":         "a + or a -",
 		"script -F addr":              "record with -d",
+		"diff":                        "perf.data.old: there is no such recording; name two",
 		"diff a b c":                  "two recordings",
 		"diff -o x.png":               ".svg",
 	} {

@@ -3,8 +3,10 @@ package diff
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -114,6 +116,12 @@ func (o *options) run(cmd *cobra.Command, args []string) error {
 func (o *options) load(paths []string) (profiles [2]*aggregate.Profile, err error) {
 	if err := o.profile.Symbols.Check(); err != nil {
 		return profiles, err
+	}
+	for _, path := range paths {
+		// The usual message would recommend -i, which diff lacks.
+		if _, err := os.Stat(path); path != "-" && errors.Is(err, fs.ErrNotExist) {
+			return profiles, fmt.Errorf("%s: there is no such recording; name two, as in 'gperf diff old.data new.data'", text.Safe(path))
+		}
 	}
 	var loading errgroup.Group
 	for i := range profiles {

@@ -22,11 +22,16 @@ func (t *tally) paths(r *row) []calltree.Path {
 	for i, sample := range r.samples {
 		stack := t.stacks.Stack(int(sample))
 		from, to := 1, len(stack)
-		for callee && t.placeOf[stack[to-1]] != r.place {
-			to--
-		}
-		for t.placeOf[stack[to-1]] != r.place && t.placeOf[stack[from]] != r.place {
-			from++
+		switch {
+		case t.placeOf[stack[t.own(stack)]] == r.place:
+		case callee:
+			for t.placeOf[stack[to-1]] != r.place {
+				to--
+			}
+		default:
+			for t.placeOf[stack[from]] != r.place {
+				from++
+			}
 		}
 		if paths[i] = t.stacks.Path(int(sample), from, to, t.sums[sample].period); callee {
 			paths[i] = paths[i].Reversed()

@@ -106,31 +106,41 @@ func (t *tally) samplesByTask(profile *aggregate.Profile, names taskNames) [][]i
 	return samples
 }
 
+// own returns the position in a stack of the frame whose Self it counts towards.
+// As in perf, that is the function around any inlined ones, but the innermost line.
+func (t *tally) own(stack []uint32) int {
+	at := len(stack) - 1
+	for t.stacks.Frames[stack[at]].Kind == calltree.Inlined && !t.options.NeedsLines() {
+		at--
+	}
+	return at
+}
+
 // counted returns the frames of a sample whose rows it counts towards.
 func (t *tally) counted(sample int32) []uint32 {
 	stack := t.stacks.Stack(int(sample))
 	if t.options.Children {
 		return stack[1:]
 	}
-	return stack[len(stack)-1:]
+	return stack[t.own(stack):][:1]
 }
 
 func (t *tally) addTask(task int32, samples, rowOf []int32) {
 	first := int32(len(t.rows))
 	samples = t.mergeEqualStacks(samples)
 	for _, i := range samples {
-		sum := t.sums[i]
-		var r *row
-		for depth, frame := range t.counted(i) {
+		sum, counted := t.sums[i], t.counted(i)
+		for depth, frame := range counted {
 			place := t.placeOf[frame]
 			if rowOf[place] < first {
 				rowOf[place] = int32(len(t.rows))
 				t.rows = append(t.rows, row{task: task, place: place, depth: int32(depth), last: -1})
 			}
-			if r = &t.rows[rowOf[place]]; r.last != i {
+			if r := &t.rows[rowOf[place]]; r.last != i {
 				r.total, r.stacks, r.last = r.total+sum.period, r.stacks+1, i
 			}
 		}
+		r := &t.rows[rowOf[t.placeOf[counted[t.own(counted)]]]]
 		r.self, r.count = r.self+sum.period, r.count+sum.count
 	}
 

@@ -44,6 +44,27 @@ func TestOnlyTerminalsGetColorAndShortenedNames(t *testing.T) {
 	}
 }
 
+func TestInlinedCodeCountsTowardsTheFunctionAroundIt(t *testing.T) {
+	profile := &aggregate.Profile{
+		Events:    []aggregate.Event{{Samples: 1, Period: 1}},
+		Threads:   []aggregate.Thread{{}},
+		Mappings:  []aggregate.Mapping{{}},
+		Locations: []aggregate.Location{{Frames: []symbol.Frame{{Name: "inner", File: "a.h", Line: 3}, {Name: "outer", File: "a.c", Line: 9}}}, {Frames: []symbol.Frame{{Name: "main"}}}},
+		Samples:   []aggregate.Sample{{Stack: []uint32{0, 1}, Count: 1, Period: 1}},
+	}
+	for want, options := range map[string]Options{
+		"100.00% 0.00% [.] main 100.00% 100.00% [.] outer 100.00% 0.00% [.] inner (inlined)": {Sort: SortKeys{keySymbol}, Children: true, Graph: Graph{none: true}},
+		"100.00% [.] outer | ---inner (inlined) outer main":                                  {Sort: SortKeys{keySymbol}},
+		"100.00% a.h:3": {Sort: SortKeys{keySourceLine}, Graph: Graph{none: true}},
+	} {
+		var out strings.Builder
+		options.Bare = true
+		if err := Write(&out, profile, options); err != nil || strings.Join(strings.Fields(out.String()), " ") != want {
+			t.Errorf("want %q, got %v:\n%s", want, err, &out)
+		}
+	}
+}
+
 func FuzzFlags(f *testing.F) {
 	f.Add("+pid,srcline", "fractal,0.5,callee")
 	f.Add("cpu, symbol,host,tid", "graph,1e9,caller")
