@@ -1,12 +1,10 @@
 package probe
 
 import (
-	"bytes"
 	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"gperf/internal/objfile"
@@ -23,12 +21,16 @@ func (r *Resolver) openKernel(spec *Spec) (*kernel, error) {
 	if r.kernel != nil {
 		return r.kernel, nil
 	}
-	list, err := os.ReadFile(cmp.Or(r.Kallsyms, "/proc/kallsyms"))
+	list, err := os.ReadFile(cmp.Or(r.Kallsyms, objfile.ProcKallsyms))
 	if err != nil {
 		return nil, spec.fail(ErrNoFunction, "the kernel's symbols cannot be read: %v", err)
 	}
-	running := &kernel{symbols: parseKallsyms(string(list))}
-	if path := cmp.Or(r.Vmlinux, findVmlinux()); path != "" {
+	running := &kernel{symbols: kernelFunctions(string(list))}
+	path := r.Vmlinux
+	if path == "" {
+		path = findVmlinux()
+	}
+	if path != "" {
 		if running.image, err = r.openBinary(spec, path); err != nil {
 			return nil, err
 		}
@@ -37,34 +39,16 @@ func (r *Resolver) openKernel(spec *Spec) (*kernel, error) {
 	return running, nil
 }
 
-// parseKallsyms keeps functions whose addresses are hidden, since their names
+// kernelFunctions keeps functions whose addresses are hidden, since their names
 // are enough to plan and to create most probes.
-func parseKallsyms(list string) symbols {
+func kernelFunctions(kallsyms string) symbols {
 	var table symbols
-	for line := range strings.Lines(list) {
-		digits, rest, _ := strings.Cut(strings.TrimSpace(line), " ")
-		kind, rest, _ := strings.Cut(rest, " ")
-		name, module, _ := strings.Cut(rest, "\t")
-		address, err := strconv.ParseUint(digits, 16, 64)
-		if err == nil && len(kind) == 1 && strings.Contains("tTwW", kind) && module != "[bpf]" {
-			table = append(table, symbol{name: name, module: strings.Trim(module, "[]"), address: address})
+	for line := range objfile.Lines(kallsyms) {
+		if s, ok := objfile.ParseKernelSymbol(line); ok && s.IsCode() && s.Module != "bpf" {
+			table = append(table, symbol{name: s.Name, module: s.Module, address: s.Addr})
 		}
 	}
 	return table
-}
-
-// findVmlinux returns the installed image of the running kernel, or "".
-func findVmlinux() string {
-	release, _ := os.ReadFile("/proc/sys/kernel/osrelease")
-	notes, _ := os.ReadFile("/sys/kernel/notes")
-	running := objfile.NoteBuildID(objfile.NewCursor(notes, false))
-	for _, form := range []string{"/usr/lib/debug/boot/vmlinux-%", "/usr/lib/debug/lib/modules/%/vmlinux", "/lib/modules/%/build/vmlinux", "/boot/vmlinux-%"} {
-		path := strings.Replace(form, "%", string(bytes.TrimSpace(release)), 1)
-		if running != nil && bytes.Equal(buildID(path), running) {
-			return path
-		}
-	}
-	return ""
 }
 
 // kernelSymbols returns the functions of the probe's module, or else all, and
@@ -92,8 +76,11 @@ func (r *Resolver) kernelSites(spec *Spec) ([]Site, error) {
 	running := r.kernel
 	if address, given := spec.address(); given {
 		function, found := table.holding(address)
-		if !found || function.address == 0 {
-			return nil, spec.fail(ErrHiddenAddress, "no function is known at %#x", address)
+		switch {
+		case !found:
+			return nil, spec.fail(ErrNoFunction, "%s has none at %#x", where, address)
+		case function.address == 0:
+			return nil, spec.fail(ErrHiddenAddress, "the function at %#x cannot be told", address)
 		}
 		spec.Function, spec.Offset = function.name, spec.Offset+address-function.address
 		return r.symbolSites(spec, symbols{function})
@@ -118,8 +105,8 @@ func (r *Resolver) kernelSites(spec *Spec) ([]Site, error) {
 
 // symbolSites places a probe by the kernel's symbols and BTF.
 func (r *Resolver) symbolSites(spec *Spec, functions symbols) ([]Site, error) {
-	if len(functions) > MaxSites {
-		return nil, spec.fail(ErrTooManySites, "%d, where the limit is %d", len(functions), MaxSites)
+	if err := spec.checkCount(len(functions)); err != nil {
+		return nil, err
 	}
 	var sites []Site
 	for _, function := range functions {

@@ -118,10 +118,17 @@ func (r *Resolver) Resolve(spec Spec) (sites []Site, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(sites) > MaxSites {
-		return nil, spec.fail(ErrTooManySites, "%d, where the limit is %d", len(sites), MaxSites)
+	if err := spec.checkCount(len(sites)); err != nil {
+		return nil, err
 	}
 	return sites, r.checkMissing(&spec, sites)
+}
+
+func (s *Spec) checkCount(sites int) error {
+	if sites > MaxSites {
+		return s.fail(ErrTooManySites, "%d, where the limit is %d", sites, MaxSites)
+	}
+	return nil
 }
 
 // Functions lists, sorted, the symbols that fit the pattern in spec.Function,

@@ -75,6 +75,7 @@ func TestKernelNames(t *testing.T) {
 		{"lome", "", syscall.ENOENT, "lone.isra.0"},
 		{"lone.isra.7", "", ErrNoFunction, "lone.isra.0"},
 		{"sys_opneat", "", ErrNoFunction, "__x64_sys_openat"},
+		{"0x10", "", ErrNoFunction, "none at 0x10"},
 		{"jiffies", "", ErrNoFunction, ""},
 		{"vfs_read", "my-disk", ErrNoFunction, "module my_disk"},
 		{"vfs_read", "other", ErrNoModule, "modprobe"},
@@ -117,10 +118,16 @@ func TestKernelLines(t *testing.T) {
 
 func TestUserFiles(t *testing.T) {
 	needAMD64(t)
-	stripped := subject(t, "-O2", "-g", "-Wl,--build-id")
+	stripped, linkedOnly := subject(t, "-O2", "-g", "-Wl,--build-id"), subject(t, "-O2", "-g", "-Wl,--build-id=none")
 	objcopy := testenv.Tool(t, "objcopy")
-	testenv.Run(t, objcopy, "--only-keep-debug", stripped, stripped+".debug").OK(t)
-	testenv.Run(t, objcopy, "--strip-all", "--add-gnu-debuglink="+stripped+".debug", stripped).OK(t)
+	for _, path := range []string{stripped, linkedOnly} {
+		testenv.Run(t, objcopy, "--only-keep-debug", path, path+".debug").OK(t)
+		testenv.Run(t, objcopy, "--strip-all", "--add-gnu-debuglink="+path+".debug", path).OK(t)
+	}
+	alias := filepath.Join(t.TempDir(), "alias")
+	if err := os.Symlink(linkedOnly, alias); err != nil {
+		t.Fatal(err)
+	}
 	mangled := testenv.Compile(t, "g++", "till.cc", `namespace shop { struct Till { int open(int); int cash; }; int Till::open(int n) { return cash + n; } }
 		extern "C" { static void *pick() { return 0; } void chosen() __attribute__((ifunc("pick"))); }
 		int main() {}`, "-O1", "-g")
@@ -133,6 +140,7 @@ func TestUserFiles(t *testing.T) {
 		err              error
 	}{
 		{stripped, "serve@subject.c order->price", "price=+40(%di):s64", nil},
+		{alias, "serve order->price", "price=+40(%di):s64", nil},
 		{stripped, "serve@other.c", "", ErrNoFunction},
 		{stripped, "subject.c:30 delta", "p:probe_subject/serve_L30 ", nil},
 		{stripped, "subject.c:5", "", ErrNoFunction},
