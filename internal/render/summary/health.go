@@ -22,7 +22,7 @@ func Health(w io.Writer, p *aggregate.Profile) {
 	case total > 0 && len(p.Faults) > 0:
 		fmt.Fprintln(w, "  Every whole sample before the fault is in the report.")
 	case total == 0 && p.Unselected > 0:
-		fmt.Fprintf(w, "The selection matches none of the %d samples; 'gperf report --stdio --sort comm,pid,dso' shows what there is.\n", p.Unselected)
+		fmt.Fprintf(w, "The selection matches none of the %d samples; 'gperf report --stdio --sort tgid,tid,dso,sym' shows what there is.\n", p.Unselected)
 	case total == 0:
 		fmt.Fprintln(w, "The recording has no samples. Record for longer, at a higher rate (-F), or with an event that occurs.")
 	}
