@@ -2,6 +2,7 @@ package probe
 
 import (
 	"debug/dwarf"
+	"errors"
 	"slices"
 	"sort"
 	"strings"
@@ -34,11 +35,12 @@ type debugInfo struct {
 	sections    map[string][]byte
 	frames      frame.FrameDescriptionEntries
 	types       map[dwarf.Type]btf.Type
+	checked     map[dwarf.Offset]bool // by typesEnd
 }
 
 func newDebugInfo(b *binary) (*debugInfo, error) {
 	data, err := b.debugFile.DWARF()
-	return &debugInfo{Data: data, binary: b, sections: map[string][]byte{}, types: map[dwarf.Type]btf.Type{}}, err
+	return &debugInfo{Data: data, binary: b, sections: map[string][]byte{}, types: map[dwarf.Type]btf.Type{}, checked: map[dwarf.Offset]bool{}}, err
 }
 
 func (d *debugInfo) entryAt(offset dwarf.Offset) *dwarf.Entry {
@@ -50,10 +52,22 @@ func (d *debugInfo) entryAt(offset dwarf.Offset) *dwarf.Entry {
 	return &dwarf.Entry{}
 }
 
+// nextEntry skips the entries that end lists of children. Where a unit ends
+// within a number, the reader makes those up for ever.
+func nextEntry(reader *dwarf.Reader) (*dwarf.Entry, error) {
+	const maxEnds = 1 << 16
+	for range maxEnds {
+		if entry, err := reader.Next(); entry == nil || entry.Tag != 0 {
+			return entry, err
+		}
+	}
+	return nil, errors.New("a unit has no end")
+}
+
 func (d *debugInfo) units() []*dwarf.Entry {
 	if d.unitEntries == nil {
 		reader := d.Reader()
-		for unit, _ := reader.Next(); unit != nil; unit, _ = reader.Next() {
+		for unit, _ := nextEntry(reader); unit != nil; unit, _ = nextEntry(reader) {
 			d.unitEntries = append(d.unitEntries, unit)
 			reader.SkipChildren()
 		}
@@ -105,7 +119,7 @@ func (d *debugInfo) walk(unit dwarf.Offset, visit func(instance, *dwarf.Entry)) 
 	reader.Seek(unit)
 	at := instance{unit: unit}
 	for {
-		entry, err := reader.Next()
+		entry, err := nextEntry(reader)
 		if entry == nil || err != nil {
 			return err
 		}
@@ -160,7 +174,7 @@ func isFile(path, ending string) bool {
 func (d *debugInfo) declaredIn(function *dwarf.Entry) string {
 	found, owner := d.attribute(function, dwarf.AttrDeclFile)
 	index, _ := found.(int64)
-	lines, _ := d.LineReader(d.unitOf(owner.Offset))
+	lines, _ := d.lineReader(d.unitOf(owner.Offset))
 	if lines == nil || index < 0 || index >= int64(len(lines.Files())) || lines.Files()[index] == nil {
 		return ""
 	}

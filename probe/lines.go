@@ -5,6 +5,9 @@ import (
 	"errors"
 	"io"
 	"slices"
+
+	"gperf/internal/objfile"
+	"gperf/internal/objfile/debuginfo"
 )
 
 // relativeLinePlaces finds a line that is counted from its function's first.
@@ -116,8 +119,18 @@ func (d *debugInfo) instancesAt(unit dwarf.Offset, pc uint64) []instance {
 	return nested
 }
 
+// lineReader returns nil for a unit without lines.
+func (d *debugInfo) lineReader(unit *dwarf.Entry) (*dwarf.LineReader, error) {
+	offset, found := unit.Val(dwarf.AttrStmtList).(int64)
+	c := objfile.NewCursor(d.section("line"), d.Reader().ByteOrder().Uint16([]byte{0, 1}) == 1)
+	if c.MoveTo(uint64(offset)); found && !debuginfo.PathsFit(c) {
+		return nil, errors.New("a line table's list of files is damaged")
+	}
+	return d.LineReader(unit)
+}
+
 func (d *debugInfo) rows(unit *dwarf.Entry, visit func(*dwarf.LineEntry)) error {
-	lines, err := d.LineReader(unit)
+	lines, err := d.lineReader(unit)
 	if lines == nil {
 		return err
 	}

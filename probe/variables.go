@@ -86,11 +86,55 @@ func (d *debugInfo) variables(at instance, pc uint64) []variable {
 }
 
 func (d *debugInfo) typeOf(entry *dwarf.Entry) btf.Type {
-	typ, err := d.Type(inherited[dwarf.Offset](d, entry, dwarf.AttrType))
+	offset := inherited[dwarf.Offset](d, entry, dwarf.AttrType)
+	if !d.typesEnd(offset) {
+		return &btf.Void{}
+	}
+	typ, err := d.Type(offset)
 	if err != nil {
 		return &btf.Void{}
 	}
 	return d.convert(typ)
+}
+
+// typesEnd reports whether a type, and all that it leads to, has a size. On one
+// that is defined as itself, the standard library overflows the stack.
+func (d *debugInfo) typesEnd(root dwarf.Offset) bool {
+	const maxAliases = 256
+	aliasTags := []dwarf.Tag{dwarf.TagTypedef, dwarf.TagConstType, dwarf.TagVolatileType, dwarf.TagRestrictType, dwarf.TagArrayType}
+	for pending := []dwarf.Offset{root}; len(pending) > 0; {
+		offset := pending[len(pending)-1]
+		if pending = pending[:len(pending)-1]; d.checked[offset] {
+			continue
+		}
+		d.checked[offset] = true
+		for entry, n := d.entryAt(offset), 0; slices.Contains(aliasTags, entry.Tag); n++ {
+			if n == maxAliases {
+				clear(d.checked)
+				return false
+			}
+			next, _ := entry.Val(dwarf.AttrType).(dwarf.Offset)
+			entry = d.entryAt(next)
+		}
+		// The type's own entry, then its members or parameters.
+		reader := d.Reader()
+		reader.Seek(offset)
+		for depth, first := 0, true; first || depth > 0; first = false {
+			entry, _ := reader.Next()
+			if entry == nil {
+				break
+			}
+			if next, found := entry.Val(dwarf.AttrType).(dwarf.Offset); found {
+				pending = append(pending, next)
+			}
+			if entry.Children {
+				depth++
+			} else if entry.Tag == 0 {
+				depth--
+			}
+		}
+	}
+	return true
 }
 
 // convert restates a type in BTF, so that one walk over members serves both.

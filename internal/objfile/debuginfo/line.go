@@ -1,6 +1,7 @@
 package debuginfo
 
 import (
+	"math"
 	"slices"
 	"sort"
 	"strings"
@@ -94,19 +95,7 @@ func (u *unit) readLineTable() *lineTable {
 	const rowSize = 16 // which one byte can make
 	work.Spend(rowSize * uint64(len(data)))
 	c, e := f.Cursor(data), u.encoding
-	_, e.offsetSize = readLength(&c)
-	if e.version = int(c.U16()); e.version >= 5 {
-		c.Skip(2) // address and segment sizes
-	}
-	headerSize := c.Uint(e.offsetSize)
-	programAt := c.Pos() + headerSize
-	p := lineProgram{instructionSize: uint64(c.U8())}
-	if e.version >= 4 {
-		c.Skip(1) // operations in one instruction
-	}
-	c.Skip(1) // whether rows start as statements
-	p.lineBase, p.lineRange, p.opcodeBase = int8(c.U8()), c.U8(), c.U8()
-	p.operandCounts = c.Bytes(uint64(p.opcodeBase) - 1)
+	p, programAt := e.readLineHeader(&c)
 	if e.version >= 5 {
 		for _, dir := range u.readPathTable(&c, e, data) {
 			t.dirs = append(t.dirs, dir.name)
@@ -122,19 +111,76 @@ func (u *unit) readLineTable() *lineTable {
 	return t
 }
 
+// readLineHeader reads up to the tables of paths, and takes over the line
+// table's own version and offset size.
+func (e *encoding) readLineHeader(c *objfile.Cursor) (p lineProgram, programAt uint64) {
+	_, e.offsetSize = readLength(c)
+	if e.version = int(c.U16()); e.version >= 5 {
+		c.Skip(2) // address and segment sizes
+	}
+	headerSize := c.Uint(e.offsetSize)
+	programAt = c.Pos() + headerSize
+	p = lineProgram{instructionSize: uint64(c.U8())}
+	if e.version >= 4 {
+		c.Skip(1) // operations in one instruction
+	}
+	c.Skip(1) // whether rows start as statements
+	p.lineBase, p.lineRange, p.opcodeBase = int8(c.U8()), c.U8(), c.U8()
+	p.operandCounts = c.Bytes(uint64(p.opcodeBase) - 1)
+	return p, programAt
+}
+
+// A column is one part of each entry in a table of paths.
+type column struct {
+	content uint64
+	form    form
+}
+
+// readColumns fails on a form that DWARF does not allow in these tables.
+func readColumns(c *objfile.Cursor) []column {
+	columns := make([]column, c.U8())
+	for i := range columns {
+		content, code := c.ULEB(), c.ULEB()
+		switch columns[i] = (column{content, form(min(code, math.MaxUint16))}); columns[i].form {
+		case formString, formStrp, formLineStrp, formStrpSup, formGNUStrpAlt, formStrx, formStrx1, formStrx2, formStrx3, formStrx4,
+			formData1, formData2, formData4, formData8, formData16, formUdata, formBlock:
+		default:
+			c.Fail()
+		}
+	}
+	return columns
+}
+
+// PathsFit reports whether the line table at c holds as many folders and files
+// as it declares. The standard library's reader takes that on trust.
+func PathsFit(c objfile.Cursor) bool {
+	var e encoding
+	if e.readLineHeader(&c); e.version < 5 {
+		return true
+	}
+	for range 2 {
+		columns, count := readColumns(&c), c.ULEB()
+		if count > uint64(c.Len()) {
+			return false
+		}
+		for ; count > 0 && !c.Failed(); count-- {
+			for _, column := range columns {
+				if column.form == formGNUStrpAlt { // which that reader does not step over
+					return false
+				}
+				e.readValue(&c, column.form)
+			}
+		}
+	}
+	return !c.Failed()
+}
+
 // readPathTable reads the folders or the files of DWARF 5.
 func (u *unit) readPathTable(c *objfile.Cursor, e encoding, data []byte) (files []sourceFile) {
 	const contentPath, contentDir = 1, 2
-	type column struct {
-		content uint64
-		form    form
-	}
-	columns := make([]column, c.U8())
-	for i := range columns {
-		columns[i] = column{c.ULEB(), form(c.ULEB())}
-	}
+	columns := readColumns(c)
 	count := min(c.ULEB(), uint64(c.Len()))
-	if !u.in.data.work.Spend(count * 8 * uint64(len(columns))) { // a column can take no bytes
+	if !u.in.data.work.Spend(count * 8 * uint64(len(columns))) {
 		return nil
 	}
 	for range count {
