@@ -61,7 +61,7 @@ func (d *deflater) describe() Compression {
 
 // recordCost is what each record takes from an inflater's allowance besides its
 // bytes, since the smallest are the most work for their size.
-const recordCost = 64
+const recordCost = 256
 
 // errStarved says that an inflater has given out all that it was fed.
 var errStarved = errors.New("the zstd stream needs its next record")

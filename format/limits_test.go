@@ -3,6 +3,8 @@ package format
 import (
 	"bytes"
 	"errors"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -37,6 +39,23 @@ func TestAddingEventsIsBounded(t *testing.T) {
 	r.forked = maxForked - 10
 	_, err := readAll(r)
 	requireFault(t, err, ErrCorrupt, "added too often")
+}
+
+func TestShrinkingFileIsCut(t *testing.T) {
+	layout := NewLayout([]*Event{{Name: "e"}})
+	records := bytes.Repeat(layout.AppendRecord(nil, Record{Type: RecordFinishedRound}), scanWindow/4)
+	for _, pipe := range []bool{false, true} {
+		path := filepath.Join(t.TempDir(), "perf.data")
+		if err := os.WriteFile(path, write(t, layout, new(Features), records, pipe, 0), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		r := must(Open(path))
+		if err := os.Truncate(path, 0); err != nil {
+			t.Fatal(err)
+		}
+		_, err := readAll(r)
+		requireFault(t, err, ErrTruncated, "bytes of records are missing")
+	}
 }
 
 func TestPipeWithoutEventsIsRefused(t *testing.T) {

@@ -59,12 +59,24 @@ func Open(path string) (*Reader, error) {
 		return nil, errors.Join(err, file.Close())
 	}
 	r.files = append(r.files, file)
+	if r.Pipe {
+		r.current.end = sizeOf(file)
+	}
 	if r.Features.Directory {
 		if err := r.openParts(path); err != nil {
 			return nil, errors.Join(err, r.Close())
 		}
 	}
 	return r, nil
+}
+
+// sizeOf stands in for the size that a stream of records does not declare, so
+// that a file which shrinks while it is read does not seem to end cleanly.
+func sizeOf(file *os.File) int64 {
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+		return info.Size()
+	}
+	return 0
 }
 
 // openParts adds data.0, data.1 and so on, which hold a directory's samples.
@@ -83,7 +95,7 @@ func (r *Reader) openParts(head string) error {
 			return err
 		}
 		r.files = append(r.files, file)
-		r.streams = append(r.streams, &stream{name: name, outer: scanner{source: file, bigEndian: r.layout.BigEndian}})
+		r.streams = append(r.streams, &stream{name: name, outer: scanner{source: file, bigEndian: r.layout.BigEndian}, end: sizeOf(file)})
 	}
 }
 

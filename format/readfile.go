@@ -70,7 +70,7 @@ func (r *Reader) readFileHeader(source io.Reader) error {
 	// perf fills in the data's size, and writes the features, only on its way out.
 	killed := header.data.size == 0 && size > start && !looksLikeFeatureTable(file, &header)
 	if killed {
-		r.startStream(io.NewSectionReader(file, start, size-start), start, 0)
+		r.startStream(io.NewSectionReader(file, start, size-start), start, size)
 	} else {
 		r.startStream(io.NewSectionReader(file, start, end-start), start, end)
 	}

@@ -77,7 +77,7 @@ type stream struct {
 	// name tells the files of a directory apart in errors.
 	name  string
 	outer scanner
-	// end is where the header says that the data ends, or 0 if it does not say.
+	// end is where the data is known to end, or 0 if that is not known.
 	end int64
 
 	inner     scanner
@@ -140,7 +140,7 @@ func (s *stream) locate(err error) error {
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		err = fmt.Errorf("%w: the last record is incomplete", ErrTruncated)
-		if missing := s.end - s.outer.offset; missing > 0 {
+		if missing := s.end - s.outer.offset; missing > int64(len(s.outer.unread)) {
 			err = fmt.Errorf("%w: the last %d bytes of records are missing", ErrTruncated, missing)
 		}
 	}
