@@ -3,8 +3,8 @@ package trace
 import (
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 

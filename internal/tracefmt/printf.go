@@ -1,9 +1,10 @@
 package tracefmt
 
 import (
-	"slices"
 	"strconv"
 	"strings"
+
+	"gperf/internal/text"
 )
 
 const (
@@ -144,18 +145,9 @@ func (p *parser) conversion(format *string) printer {
 	return nil
 }
 
-// fill inserts copies of c at dst[at] until dst[start:] is width long.
+// fill is text.Fill for a width that a format or a record asks for.
 func fill(dst []byte, start, at, width int, c byte) []byte {
-	n := min(width, maxWidth) - (len(dst) - start)
-	if n <= 0 {
-		return dst
-	}
-	dst = slices.Grow(dst, n)[:len(dst)+n]
-	copy(dst[at+n:], dst[at:])
-	for i := range n {
-		dst[at+i] = c
-	}
-	return dst
+	return text.Fill(dst, start, at, min(width, maxWidth), c)
 }
 
 // pad brings dst[start:] to the conversion's width with spaces.
@@ -171,10 +163,10 @@ func (s *spec) pad(dst []byte, start int, r record) []byte {
 }
 
 // padded applies the conversion's precision and width to text.
-func (s *spec) padded(text printer) printer {
+func (s *spec) padded(show printer) printer {
 	return func(dst []byte, r record) []byte {
 		start := len(dst)
-		dst = text(dst, r)
+		dst = show(dst, r)
 		if s.precision != nil {
 			dst = dst[:start+len(prefix(dst[start:], s.precision(r)))]
 		}
