@@ -27,6 +27,8 @@ type drainer struct {
 	ownPID int32
 	block  []byte
 	sample format.Sample
+	// renamed holds the result of withFirstIDs.
+	renamed []byte
 }
 
 // drainLoop runs the rounds: each empties every ring once, and ends with the
@@ -40,6 +42,10 @@ type drainLoop struct {
 	sideWaits int
 	// alive holds the attached tasks' descriptors that have not hung up.
 	alive []*Descriptor
+	// deviceChanges is the kernel's count of them, as last read.
+	deviceChanges []byte
+	// reopened says of each CPU that came back whether it is sampled again.
+	reopened map[int]bool
 }
 
 func (s *Session) startDraining() error {
@@ -47,7 +53,7 @@ func (s *Session) startDraining() error {
 	if err != nil {
 		return err
 	}
-	loop := &drainLoop{drainer: drainer{Session: s, ownPID: int32(os.Getpid())}}
+	loop := &drainLoop{drainer: drainer{Session: s, ownPID: int32(os.Getpid())}, reopened: map[int]bool{}}
 	room := 0
 	loop.waitFor(int(stopped.Fd()))
 	for _, r := range s.rings {
@@ -98,14 +104,18 @@ func (l *drainLoop) run() {
 	_ = unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), -10) // a privilege, not a need
 	for l.wait(); l.ctx.Err() == nil; l.wait() {
 		l.round()
-		if l.started.Load() && l.targetExited() {
+		if !l.started.Load() {
+			continue
+		}
+		l.followHotplug()
+		if l.targetExited() {
 			l.Stop()
 		}
 	}
 	if !l.started.Load() {
 		return
 	}
-	uncovered := l.uncoveredCPUs()
+	lastingGaps, briefGaps := l.hotplugGaps()
 	for _, extension := range l.config.Extensions {
 		if extension.Stop != nil {
 			extension.Stop()
@@ -117,7 +127,7 @@ func (l *drainLoop) run() {
 	l.summary.End = l.Now()
 	l.round()
 	l.queue.put(l.settleLosses(l.block))
-	l.summarize(uncovered)
+	l.summarize(lastingGaps, briefGaps)
 }
 
 // wait returns when a round is due. Meanwhile it reads the side rings as soon
@@ -192,6 +202,9 @@ func (d *drainer) drainSamples() {
 func (d *drainer) drain(r *ring, take func(r *ring, record format.Record, encoded []byte)) {
 	r.begin()
 	for encoded := r.next(); encoded != nil; encoded = r.next() {
+		if r.renewed {
+			encoded = d.withFirstIDs(encoded)
+		}
 		record, _, _ := format.Split(encoded)
 		take(r, record, encoded)
 		if len(d.block) >= blockSize {

@@ -14,6 +14,10 @@ type Extension struct {
 	// Attach runs once every event has its Descriptors, while all are still
 	// disabled and the workload still waits.
 	Attach func(*Session) error
+	// Reattach repeats Attach for the descriptors of a CPU that went offline
+	// and is back: they now stand for new events, still disabled. It runs
+	// between rounds. With Attach and no Reattach, that CPU stays unsampled.
+	Reattach func(cpu int) error
 	// Enabled runs right after the events are turned on, which Config.Delay
 	// postpones. Events that wait for the workload's exec are not on yet.
 	Enabled func()
@@ -79,6 +83,9 @@ type Descriptor struct {
 	event *Event
 	// reportedLost adds up the LOST records that carry this ID.
 	reportedLost uint64
+	// kernelID differs from ID once the event has been renewed, and
+	// refusedEarlier is then what its forerunners lost.
+	kernelID, refusedEarlier uint64
 }
 
 // Add makes e part of the session, with the session's rate, stacks and fields

@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"slices"
@@ -69,20 +70,20 @@ func (d *Descriptor) refused() uint64 {
 	reading := make([]byte, 4096)
 	n, _ := unix.Read(d.FD, reading)
 	for ; n >= triple; n -= triple {
-		if binary.NativeEndian.Uint64(reading[n-16:]) == d.ID {
-			return binary.NativeEndian.Uint64(reading[n-8:])
+		if binary.NativeEndian.Uint64(reading[n-16:]) == d.kernelID {
+			return d.refusedEarlier + binary.NativeEndian.Uint64(reading[n-8:])
 		}
 	}
 	return d.reportedLost
 }
 
-func (s *Session) summarize(uncoveredCPUs []int) {
+func (s *Session) summarize(lastingGaps, briefGaps []int) {
 	note := func(count uint64, format string, args ...any) {
 		if count > 0 {
 			s.summary.Notes = append(s.summary.Notes, fmt.Sprintf(format, args...))
 		}
 	}
-	note(s.summary.Lost, "the rings overflowed; %s, or lower the rate with -F, -c or --filter", s.ringAdvice())
+	note(s.summary.Lost, "the rings overflowed; %s, or %s", s.ringAdvice(), cmp.Or(s.config.RateAdvice, "lower the rate with -F, -c or --filter"))
 	var throttles, sideLost uint64
 	for _, r := range s.rings {
 		throttles += r.throttles
@@ -94,7 +95,8 @@ func (s *Session) summarize(uncoveredCPUs []int) {
 	}
 	note(throttles, "the kernel throttled sampling %d times, so busy moments are undercounted; lower -F, or raise kernel.perf_event_max_sample_rate", throttles)
 	note(sideLost, "%d records of tasks, mappings or switches were lost, so some samples may lack names", sideLost)
-	note(uint64(len(uncoveredCPUs)), "CPUs %v went offline or came online during the run, and were not sampled from then on", uncoveredCPUs)
+	note(uint64(len(lastingGaps)), "CPUs %v went offline or came online during the run, and were not sampled from then on", lastingGaps)
+	note(uint64(len(briefGaps)), "CPUs %v went offline and came back; their first moments back were not sampled", briefGaps)
 	if s.misses.dir != "" {
 		now := s.misses.dir.KprobeMisses()
 		for _, e := range s.Events {

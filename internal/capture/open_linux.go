@@ -130,19 +130,27 @@ func (s *Session) open(e *Event, tid int) error {
 		}
 		d := &Descriptor{FD: fd, CPU: cpu, TID: tid, event: e}
 		e.Descriptors = append(e.Descriptors, d)
-		if err := errors.Join(ioctlPointer(fd, unix.PERF_EVENT_IOC_ID, unsafe.Pointer(&d.ID)),
-			unix.IoctlSetInt(fd, unix.PERF_EVENT_IOC_SET_OUTPUT, e.rings[cpu].fd)); err != nil {
-			return fmt.Errorf("cannot connect %s to its ring: %w", e.Name, err)
+		if d.ID, err = e.connect(fd, cpu); err != nil {
+			return err
 		}
-		e.IDs, s.byID[d.ID] = append(e.IDs, d.ID), d
-		if e.Spec.Filter != "" && e.Type == format.TypeTracepoint && !e.Carrier {
-			filter := append([]byte(e.Spec.Filter), 0)
-			if err := ioctlPointer(fd, unix.PERF_EVENT_IOC_SET_FILTER, unsafe.Pointer(&filter[0])); err != nil {
-				return explainFilter(e, err)
-			}
-		}
+		e.IDs, s.byID[d.ID], d.kernelID = append(e.IDs, d.ID), d, d.ID
 	}
 	return nil
+}
+
+// connect gives a new descriptor of e its ring and filter, and returns its ID.
+func (e *Event) connect(fd, cpu int) (id uint64, err error) {
+	if err := errors.Join(ioctlPointer(fd, unix.PERF_EVENT_IOC_ID, unsafe.Pointer(&id)),
+		unix.IoctlSetInt(fd, unix.PERF_EVENT_IOC_SET_OUTPUT, e.rings[cpu].fd)); err != nil {
+		return 0, fmt.Errorf("cannot connect %s to its ring: %w", e.Name, err)
+	}
+	if e.Spec.Filter != "" && e.Type == format.TypeTracepoint && !e.Carrier {
+		filter := append([]byte(e.Spec.Filter), 0)
+		if err := ioctlPointer(fd, unix.PERF_EVENT_IOC_SET_FILTER, unsafe.Pointer(&filter[0])); err != nil {
+			return 0, explainFilter(e, err)
+		}
+	}
+	return id, nil
 }
 
 // openOn opens one descriptor. The first also settles the attr, by giving up

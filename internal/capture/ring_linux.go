@@ -28,6 +28,8 @@ type ring struct {
 	// wrapped holds a record that the end of data cuts in two.
 	wrapped []byte
 
+	// renewed is set once a writer has a new ID; see renew.
+	renewed bool
 	// ownLoss is set if an extension counts the losses.
 	ownLoss      bool
 	reportedLost uint64

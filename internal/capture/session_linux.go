@@ -35,6 +35,9 @@ type Config struct {
 	Delay, Duration time.Duration
 	// SwitchEvents adds a SWITCH record for each context switch.
 	SwitchEvents bool
+	// RateAdvice tells a user who lost samples how to ask for fewer. The
+	// default names the flags of record.
+	RateAdvice string
 	// Stdout is the workload's standard output; the default is gperf's.
 	Stdout *os.File
 
@@ -84,10 +87,12 @@ type Session struct {
 	initial []byte
 	queue   *queue
 	started atomic.Bool
-	lost    atomic.Uint64
-	rounds  atomic.Uint64
-	notes   []string
-	summary Summary
+	// sampling is set once Config.Delay is over.
+	sampling atomic.Bool
+	lost     atomic.Uint64
+	rounds   atomic.Uint64
+	notes    []string
+	summary  Summary
 
 	signals chan os.Signal
 	ctx     context.Context
@@ -222,6 +227,7 @@ func (s *Session) enable(events []*Event) {
 }
 
 func (s *Session) enableSampling() {
+	s.sampling.Store(true)
 	s.enable(s.Events)
 	for _, extension := range s.config.Extensions {
 		if extension.Enabled != nil {

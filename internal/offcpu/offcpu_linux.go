@@ -62,7 +62,8 @@ func New(graph event.CallGraph) *Source {
 
 // Extension returns the part that joins the session.
 func (s *Source) Extension() capture.Extension {
-	return capture.Extension{Prepare: s.prepare, Attach: s.attach, Enabled: s.findSleepers, Drain: s.drainSleepers}
+	keepIDs := func(int) error { return nil } // a reopened event has its old ID
+	return capture.Extension{Prepare: s.prepare, Attach: s.attach, Reattach: keepIDs, Enabled: s.findSleepers, Drain: s.drainSleepers}
 }
 
 func (s *Source) prepare(session *capture.Session) error {

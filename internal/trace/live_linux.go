@@ -39,7 +39,8 @@ func (o *Options) configure(calls *source) (config capture.Config, err error) {
 	calls.options, calls.config.Filter, calls.config.stringLimit = o, o.Choice.Filter, o.StringLimit
 	config = capture.Config{
 		Target: o.Target, RingSize: o.RingSize, Extensions: []capture.Extension{calls.extension()},
-		Sampling: event.Sampling{CallGraph: o.CallGraph, NoInherit: o.NoInherit, CPU: true},
+		Sampling:   event.Sampling{CallGraph: o.CallGraph, NoInherit: o.NoInherit, CPU: true},
+		RateAdvice: "narrow the trace with -e, --duration or --failure",
 	}
 	o.BPF.Warnings, o.BPF.Tasks = os.Stderr, func() *taskset.Set { return calls.tasks }
 	others, err := bpfevent.New(o.Choice.Events, o.BPF)

@@ -33,7 +33,7 @@ type source struct {
 }
 
 func (s *source) extension() capture.Extension {
-	return capture.Extension{Prepare: s.prepare, Attach: s.attach, Drain: s.drain, Stop: s.stop, Notes: s.notes, Close: s.close}
+	return capture.Extension{Prepare: s.prepare, Attach: s.attach, Reattach: s.connect, Drain: s.drain, Stop: s.stop, Notes: s.notes, Close: s.close}
 }
 
 func (s *source) prepare(session *capture.Session) (err error) {
@@ -124,17 +124,33 @@ func (s *source) attach(session *capture.Session) error {
 	if s.programs == nil {
 		return nil
 	}
+	for _, d := range s.rich.Descriptors {
+		if err := s.connect(d.CPU); err != nil {
+			return err
+		}
+	}
+	s.blocked = s.announceBlocked(session)
+	return s.programs.attach()
+}
+
+// connect gives the programs their rings on one CPU.
+func (s *source) connect(cpu int) error {
+	if s.programs == nil {
+		return nil
+	}
 	for name, output := range map[string]*capture.Event{"rich_output": s.rich, "plain_output": s.plain} {
 		for _, d := range output.Descriptors {
+			if d.CPU != cpu {
+				continue
+			}
 			// A call that found its ring still off would count as lost.
-			err := errors.Join(unix.IoctlSetInt(d.FD, unix.PERF_EVENT_IOC_ENABLE, 0), s.programs.Maps[name].Put(uint32(d.CPU), uint32(d.FD)))
+			err := errors.Join(unix.IoctlSetInt(d.FD, unix.PERF_EVENT_IOC_ENABLE, 0), s.programs.Maps[name].Put(uint32(cpu), uint32(d.FD)))
 			if err != nil {
 				return fmt.Errorf("connect the system call tracer to its rings: %w", err)
 			}
 		}
 	}
-	s.blocked = s.announceBlocked(session)
-	return s.programs.attach()
+	return nil
 }
 
 func (s *source) drain(dst []byte) []byte {
