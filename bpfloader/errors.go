@@ -34,6 +34,7 @@ const (
 	ErrDamaged                   // the object cannot be decoded
 
 	ErrSection    // a section's name cannot be parsed
+	ErrSleepable  // a section asks for a sleepable program
 	ErrGroup      // a probe has a group other than Group
 	ErrNoName     // a probe has no name
 	ErrPrefixKey  // a section has an unknown KEY=VALUE; prefix
@@ -80,7 +81,7 @@ var noBPF = strerror.Message{
 
 var callchainNeeded = strerror.Message{
 	Cause:  "on a precise event, bpf_get_stack and bpf_get_stackid need the event to sample the whole callchain",
-	Remedy: "leave --call-graph at its default or use fp, or take the p modifiers off the event",
+	Remedy: "record stacks with any --call-graph but none, or take the p modifiers off the event",
 }
 
 var messages = [...]strerror.Table{
@@ -94,6 +95,7 @@ var messages = [...]strerror.Table{
 	StageParse: {
 		ErrSection: {Cause: "cannot parse the section's name", Remedy: "write NAME=FUNC, SYSTEM:EVENT or perf_event, or start with one of kprobe/ kretprobe/ " +
 			"ksyscall/ uprobe/ uretprobe/ usdt/ tracepoint/ raw_tp/ tp_btf/ fentry/ fexit/"},
+		ErrSleepable: {Cause: "sleepable programs are not supported", Remedy: "drop the .s, and read with bpf_probe_read_user instead of bpf_copy_from_user"},
 		ErrGroup:     {Cause: "the probe is in another group", Remedy: "leave the group out, or write " + Group},
 		ErrNoName:    {Cause: "the probe has no name", Remedy: "write NAME=FUNC for a probe, or SYSTEM:EVENT for a tracepoint"},
 		ErrPrefixKey: {Cause: "unknown prefix", Remedy: "the prefixes are exec=PATH; module=NAME; inlines=yes|no; and force=yes|no;"},

@@ -16,7 +16,7 @@ import (
 // PrepareSampled readies the attr of an event that the plan's Sampler will
 // filter. On a precise event the kernel gives stack helpers the sample's own
 // callchain, and so refuses them unless all of it is sampled. If fixed is set,
-// the user has chosen the attr's stacks, and a conflict is ErrCallchain.
+// the user has ruled that out, and a conflict is ErrCallchain.
 func (p *Plan) PrepareSampled(attr *format.Attr, fixed bool) error {
 	const excludes = format.FlagExcludeCallchainKernel | format.FlagExcludeCallchainUser
 	switch {

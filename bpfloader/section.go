@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/cilium/ebpf"
@@ -66,9 +67,14 @@ func (k Kind) programType() (ebpf.ProgramType, ebpf.AttachType) {
 var libbpfKinds = map[string]Kind{
 	"kprobe": Probe, "kretprobe": Probe, "kprobe.multi": Probe, "kretprobe.multi": Probe,
 	"ksyscall": Probe, "kretsyscall": Probe, "uprobe": Probe, "uretprobe": Probe, "usdt": Probe,
+	"uprobe.multi": Probe, "uretprobe.multi": Probe,
 	"tracepoint": Tracepoint, "tp": Tracepoint, "raw_tracepoint": RawTracepoint, "raw_tp": RawTracepoint,
 	"tp_btf": BTFTracepoint, "fentry": FunctionEntry, "fexit": FunctionExit, "perf_event": Sampler,
 }
+
+// otherKinds are libbpf's names for common programs that do not trace. Without
+// a slash they would pass for a probe that lacks its name.
+var otherKinds = []string{"xdp", "tc", "classifier", "action", "socket", "sockops", "sk_msg", "sk_skb", "sk_lookup", "syscall", "struct_ops", "netfilter"}
 
 var (
 	tracepointSyntax = regexp.MustCompile(`^[\w*?\[\]-]+:[\w*?\[\]-]+$`)
@@ -87,9 +93,14 @@ func ParseSection(text string, warn func(string)) (Section, error) {
 	text, s.Detached = strings.CutPrefix(text, "!")
 	word, target, _ := strings.Cut(text, "/")
 	var err error
-	if s.Kind = libbpfKinds[word]; s.Kind != 0 {
+	switch s.Kind = libbpfKinds[word]; {
+	case s.Kind != 0:
 		err = s.parseLibbpf(word, target)
-	} else {
+	case libbpfKinds[strings.TrimSuffix(word, ".s")] != 0:
+		err = s.fail(ErrSleepable, "")
+	case slices.Contains(otherKinds, word):
+		err = s.fail(ErrSection, "a program of that kind traces nothing")
+	default:
 		err = s.parsePerf(text, warn)
 	}
 	return s, err
@@ -166,7 +177,8 @@ func (s *Section) parsePerf(text string, warn func(string)) error {
 	var exec, module string
 	inlines := true
 	for _, prefix := range parts[:len(parts)-1] {
-		key, value, found := strings.Cut(strings.TrimSpace(prefix), "=")
+		key, value, found := strings.Cut(prefix, "=")
+		key, value = strings.TrimSpace(key), strings.TrimSpace(value)
 		var err error
 		switch {
 		case !found:

@@ -71,6 +71,8 @@ func TestBPFErrorsInSections(t *testing.T) {
 	for section, wants := range map[string][]string{
 		"a=ksys_read:1:2":                   {"cannot parse the probe", "FUNC[:LINE"},
 		"xdp/eth0":                          {"cannot parse the section's name", "kprobe/"},
+		"xdp":                               {"traces nothing", "kprobe/"},
+		"uprobe.s/libc:read":                {"sleepable", "drop the .s"},
 		"mine:a=ksys_read":                  {"another group", "perf_bpf_probe"},
 		"ksys_read":                         {"has no name", "NAME=FUNC"},
 		"colour=red;a=ksys_read":            {`unknown prefix: "colour"`, "exec=PATH;"},
@@ -185,8 +187,12 @@ func TestBPFErrorsFromTheKernel(t *testing.T) {
 	}
 
 	stacks := bpfObject(t, "stacks", `SEC("perf_event") int stack(void *ctx) { u64 pc; return bpf_get_stack(ctx, &pc, sizeof(pc), 0); }`)
-	for _, mode := range []string{"none", "dwarf"} {
-		refusedRecording(t, testenv.Cmd{}, []string{"--call-graph", mode, "-e", "cycles:pp", "-e", stacks}, "precise event", "bpf_get_stack", "--call-graph")
+	refusedRecording(t, testenv.Cmd{}, []string{"--call-graph", "none", "-e", "cycles:pp", "-e", stacks}, "precise event", "bpf_get_stack", "--call-graph")
+	// The kernel holds a software event that asks for precision to the same rule.
+	for mode, name := range map[string]string{"dwarf": "page-faults:pp", "none": "page-faults:P"} {
+		if events, result, _ := recordBPF(t, "--call-graph", mode, "-c", "1", "-e", name, "-e", stacks, "true"); len(events[name]) == 0 {
+			t.Errorf("no samples from %v", result)
+		}
 	}
 
 	refusedRecording(t, testenv.Cmd{Nobody: true}, []string{"-e", stacks}, "no permission for BPF", "lacks CAP_BPF and CAP_PERFMON")

@@ -150,48 +150,6 @@ func (r *run) addCarrier(o *loadedObject, e *bpfloader.Event) error {
 	return nil
 }
 
-func isSampled(e *capture.Event) bool {
-	return !e.Traced() && (e.Type != format.TypeSoftware || e.Config != format.SoftwareDummy)
-}
-
-// prepareSampled makes the attrs of filtered events sample what their programs read.
-func (r *run) prepareSampled() error {
-	for _, e := range r.session.Events {
-		if filter := r.filters[e.Spec]; filter != nil {
-			e.SampleType |= filter.Fields()
-		}
-		if r.sampler != nil && isSampled(e) {
-			// Every mode of stacks that lacks part of the callchain is one that
-			// the user asked for.
-			if err := r.sampler.PrepareSampled(&e.Attr, true); err != nil {
-				return fmt.Errorf("%s: %w", e.Name, err)
-			}
-		}
-	}
-	return nil
-}
-
-func (r *run) loadFilters() error {
-	sampler := slices.IndexFunc(r.loaded, func(o *loadedObject) bool { return o.object == r.sampler })
-	for _, e := range r.session.Events {
-		var program *bpfloader.SampleFilter
-		var err error
-		switch filter := r.filters[e.Spec]; {
-		case sampler >= 0 && isSampled(e):
-			program, err = r.loaded[sampler].kernel.LoadSampler(filter)
-		case filter != nil && e.Type != format.TypeTracepoint:
-			program, err = bpfloader.LoadFilter(filter, r.types)
-		default:
-			continue
-		}
-		if err != nil {
-			return err
-		}
-		r.sampled[e] = program
-	}
-	return nil
-}
-
 func (r *run) attach() error {
 	for e, program := range r.sampled {
 		for _, d := range e.Descriptors {

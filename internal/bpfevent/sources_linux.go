@@ -7,17 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/btf"
-	"github.com/cilium/ebpf/features"
 	"github.com/spf13/pflag"
 
 	"gperf/bpfloader"
-	"gperf/internal/bpfcc"
 	"gperf/internal/event"
 	"gperf/internal/taskset"
 	"gperf/internal/text"
@@ -152,45 +147,6 @@ func (o *object) attachError(code bpfloader.Code, format string, args ...any) er
 	return &bpfloader.Error{Stage: bpfloader.StageAttach, Object: o.Name, Err: code, Detail: fmt.Sprintf(format, args...)}
 }
 
-func (s *Sources) open(spec *event.Spec) (*bpfloader.Object, error) {
-	if spec.Kind == event.BPFObject {
-		return bpfloader.Open(spec.Name)
-	}
-	compiler := bpfcc.Compiler{Path: s.options.ClangPath}
-	for _, flags := range s.options.ClangFlags {
-		compiler.Flags = append(compiler.Flags, splitFlags(flags)...)
-	}
-	// Neither value matters to most programs, so neither can fail the run.
-	compiler.CPUs, _ = ebpf.PossibleCPU()
-	compiler.KernelVersion, _ = features.LinuxVersionCode()
-	compiled, warnings, err := compiler.Compile(spec.Name)
-	if err != nil {
-		return nil, err
-	}
-	s.options.warn(warnings)
-	return bpfloader.Parse(spec.Name, compiled)
-}
-
-// splitFlags splits a --clang-opt where a flag starts, so that perf's
-// "-DA -DB" works and so does a path with spaces.
-func splitFlags(flags string) []string {
-	var words []string
-	for part := range strings.SplitSeq(" "+strings.TrimSpace(flags), " -") {
-		if part = strings.TrimSpace(part); words != nil || strings.HasPrefix(strings.TrimSpace(flags), "-") {
-			part = "-" + part
-		}
-		flag, operand, separate := strings.Cut(part, " ")
-		switch {
-		case part == "-" || part == "":
-		case separate && !strings.ContainsAny(flag, "/=."):
-			words = append(words, flag, strings.TrimSpace(operand))
-		default:
-			words = append(words, part)
-		}
-	}
-	return words
-}
-
 // explain prints the verifier's log, if err has one and the user wants it.
 func (s *Sources) explain(err error) error {
 	if failure, found := errors.AsType[*bpfloader.Error](err); found && s.options.Verbose && s.options.Warnings != nil {
@@ -199,69 +155,4 @@ func (s *Sources) explain(err error) error {
 		}
 	}
 	return err
-}
-
-// Describe prints the plan: the kernel's own events, which are given, and the
-// programs with their sites, events and maps.
-func (s *Sources) Describe(w io.Writer, builtin []*event.Event) {
-	line := func(depth int, format string, args ...any) {
-		fmt.Fprintf(w, "%s%s\n", strings.Repeat("  ", depth), text.Safe(fmt.Sprintf(format, args...)))
-	}
-	sites := func(depth int, sites []probe.Site) {
-		for _, site := range sites {
-			where := site.String()
-			if site.Path != "" {
-				where += " at offset 0x" + strconv.FormatUint(site.FileOffset, 16)
-			}
-			for _, fetch := range site.Fetches {
-				where += " " + fetch.String()
-			}
-			line(depth, "site %s", where)
-		}
-	}
-	for _, e := range builtin {
-		line(0, "event %s", e.Name)
-	}
-	for _, o := range s.objects {
-		line(0, "object %s", o.Name)
-		for _, program := range o.Programs {
-			line(1, "program %s, section %q%s", program.Name, program.Text, role(program))
-			for _, e := range o.Events {
-				if e.Program == program {
-					line(2, "event %s", e)
-					sites(3, e.Sites)
-				}
-			}
-		}
-		for _, m := range o.Maps() {
-			line(1, "map %s: %v, %d-byte keys, %d-byte values, %d entries", m.Name, m.Type, m.KeySize, m.ValueSize, m.MaxEntries)
-			if slices.ContainsFunc(o.Outputs, func(output bpfloader.Output) bool { return output.Map == m.Name }) {
-				line(2, "event %s (bpf-output)", m.Name)
-			}
-			for _, binding := range o.Bindings {
-				if binding.Map == m.Name {
-					line(2, "holds event %s", binding.Event)
-				}
-			}
-		}
-	}
-	for _, p := range s.probes {
-		line(0, "event %s", p.name)
-		sites(1, p.sites)
-	}
-	for _, spec := range s.outputs {
-		line(0, "event %s", spec.Text)
-	}
-}
-
-func role(program *bpfloader.Program) string {
-	switch {
-	case program.Detached:
-		return ": loaded for tail calls, not attached"
-	case program.Kind == bpfloader.Sampler:
-		return ": filters the sampled events"
-	case program.Kind != bpfloader.Probe && program.Kind != bpfloader.Tracepoint:
-		return ": records through its output maps"
-	}
-	return ""
 }
