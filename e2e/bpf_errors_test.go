@@ -186,7 +186,7 @@ func TestBPFErrorsFromTheKernel(t *testing.T) {
 		refusedRecording(t, testenv.Cmd{}, []string{"-e", bpfObject(t, "prog", source)}, want)
 	}
 
-	stacks := bpfObject(t, "stacks", `SEC("perf_event") int stack(void *ctx) { u64 pc; return bpf_get_stack(ctx, &pc, sizeof(pc), 0); }`)
+	stacks := bpfObject(t, "stacks", `SEC("perf_event") int stack(void *ctx) { u64 pc; return bpf_get_stack(ctx, &pc, sizeof(pc), BPF_F_USER_STACK); }`)
 	refusedRecording(t, testenv.Cmd{}, []string{"--call-graph", "none", "-e", "cycles:pp", "-e", stacks}, "precise event", "bpf_get_stack", "--call-graph")
 	// The kernel holds a software event that asks for precision to the same rule.
 	for mode, name := range map[string]string{"dwarf": "page-faults:pp", "none": "page-faults:P"} {

@@ -243,6 +243,14 @@ func TestBPFTailCallsAndPeriod(t *testing.T) {
 }
 
 // A program may use the whole of BPF's stack, as it may under other loaders.
+func TestBPFNoInheritTerm(t *testing.T) {
+	t.Parallel()
+	object := bpfObject(t, "prog", keepAll("syscalls:sys_enter_write"))
+	events, _, _ := recordBPF(t, "-e", object+"/name=all/", "-e", object+"/name=own,no-inherit/", "sh", "-c", strings.Join(byteCopy(5), " ")+"; echo")
+	events.wantCount(t, "all", 6)
+	events.wantCount(t, "own", 1)
+}
+
 func TestBPFFullStack(t *testing.T) {
 	t.Parallel()
 	subject := probeSubject(t, "gcc", "-O2", "-g")

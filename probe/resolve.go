@@ -3,7 +3,6 @@ package probe
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/cilium/ebpf/btf"
 )
@@ -174,29 +173,4 @@ func (r *Resolver) checkMissing(spec *Spec, sites []Site) error {
 		}
 	}
 	return nil
-}
-
-// eventName derives an event's name from its function, as perf probe does.
-func (s Site) eventName(spec *Spec) string {
-	name, _, _ := strings.Cut(s.name, ".")
-	if s.Path != "" && !hasCompilerSuffix(s.name, name) {
-		name = s.name
-	}
-	suffix := ""
-	switch {
-	case s.Return:
-		suffix = "__return"
-	case spec.Line != 0:
-		suffix = fmt.Sprintf("_L%d", spec.Line)
-	}
-	const roomForNumber = len("_999")
-	return toIdentifier(name, maxNameLength-roomForNumber-len(suffix)) + suffix
-}
-
-func toIdentifier(name string, length int) string {
-	words := strings.FieldsFunc(name, func(r rune) bool { return !identifier.MatchString("_" + string(r)) })
-	if name = strings.Join(words, "_"); !identifier.MatchString(name) {
-		name = "_" + name
-	}
-	return name[:min(len(name), length)]
 }

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/cilium/ebpf"
+
 	"gperf/bpfloader"
 	"gperf/internal/event"
 	"gperf/internal/text"
@@ -46,7 +48,7 @@ func (s *Sources) Describe(w io.Writer, builtin []*event.Event) {
 			}
 		}
 		for _, m := range o.Maps() {
-			line(1, "map %s: %v, %d-byte keys, %d-byte values, %d entries", m.Name, m.Type, m.KeySize, m.ValueSize, m.MaxEntries)
+			line(1, "map %s: %v, %s", m.Name, m.Type, shape(m))
 			if slices.ContainsFunc(o.Outputs, func(output bpfloader.Output) bool { return output.Map == m.Name }) {
 				line(2, "event %s (bpf-output)", m.Name)
 			}
@@ -76,4 +78,14 @@ func role(program *bpfloader.Program) string {
 		return ": records through its output maps"
 	}
 	return ""
+}
+
+func shape(m bpfloader.Map) string {
+	if m.Type == ebpf.PerfEventArray {
+		return "an entry for each CPU"
+	}
+	if m.Type == ebpf.RingBuf {
+		return fmt.Sprintf("%d bytes", m.MaxEntries)
+	}
+	return fmt.Sprintf("%d-byte keys, %d-byte values, %d entries", m.KeySize, m.ValueSize, m.MaxEntries)
 }

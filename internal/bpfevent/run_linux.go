@@ -21,8 +21,9 @@ import (
 type run struct {
 	*Sources
 	session *capture.Session
-	tasks   *taskset.Set
-	loaded  []*loadedObject
+	// tasks holds the sets that the run has opened, by whether descendants inherit.
+	tasks  map[bool]*taskset.Set
+	loaded []*loadedObject
 	// sampled holds the program of each filtered event.
 	sampled map[*capture.Event]*bpfloader.SampleFilter
 	guard   *guard
@@ -50,11 +51,13 @@ type loadedObject struct {
 	// accounted is the part of the kernel's counts that is dealt with: from
 	// before the events were enabled, or already set against an output's losses.
 	accounted bpfloader.Counts
+	// earlyFallbacks came before the events were enabled, and left no record.
+	earlyFallbacks uint64
 }
 
 // Extension returns the hooks that put the sources in a session.
 func (s *Sources) Extension() capture.Extension {
-	r := &run{Sources: s, nextID: math.MaxUint16 - 1, sampled: map[*capture.Event]*bpfloader.SampleFilter{}}
+	r := &run{Sources: s, nextID: math.MaxUint16 - 1, tasks: map[bool]*taskset.Set{}, sampled: map[*capture.Event]*bpfloader.SampleFilter{}}
 	return capture.Extension{
 		Prepare: func(session *capture.Session) error { return s.explain(r.prepare(session)) },
 		Attach:  func(*capture.Session) error { return r.attach() },
@@ -73,7 +76,7 @@ func (r *run) prepare(session *capture.Session) error {
 			session.Add(e)
 		}
 	}
-	for _, step := range []func() error{r.createProbes, r.addDeclaredOutputs, r.prepareSampled, r.selectTasks, r.loadObjects, r.loadFilters} {
+	for _, step := range []func() error{r.createProbes, r.addDeclaredOutputs, r.prepareSampled, r.checkObjects, r.loadObjects, r.loadFilters} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -86,25 +89,36 @@ func (r *run) prepare(session *capture.Session) error {
 	return nil
 }
 
-// selectTasks starts to follow the session's target, unless the caller does.
-func (r *run) selectTasks() (err error) {
+func (r *run) checkObjects() error {
 	for _, o := range r.objects {
 		if err := o.Check(); err != nil {
 			return err
 		}
 	}
-	if len(r.objects) == 0 || r.options.Tasks != nil {
-		return nil
+	return nil
+}
+
+// tasksOf returns the tasks that an object acts for: the caller's, or else the
+// session's target, which it starts to follow.
+func (r *run) tasksOf(o *object) (*taskset.Set, error) {
+	if r.options.Tasks != nil {
+		return r.options.Tasks(), nil
 	}
-	r.tasks, err = taskset.OpenTarget(r.session, taskset.Spec{NoInherit: r.options.NoInherit, Types: r.types})
-	return err
+	if r.tasks[o.inherit] == nil {
+		tasks, err := taskset.OpenTarget(r.session, taskset.Spec{NoInherit: !o.inherit, Types: r.types})
+		if err != nil {
+			return nil, err
+		}
+		r.tasks[o.inherit] = tasks
+	}
+	return r.tasks[o.inherit], nil
 }
 
 func (r *run) loadObjects() error {
 	for _, o := range r.objects {
-		tasks := r.tasks
-		if tasks == nil {
-			tasks = r.options.Tasks()
+		tasks, err := r.tasksOf(o)
+		if err != nil {
+			return err
 		}
 		loaded := &loadedObject{object: o, carriers: map[*bpfloader.Event]*capture.Event{}}
 		for _, e := range o.Events {
@@ -115,7 +129,6 @@ func (r *run) loadObjects() error {
 		if err := r.addArrays(loaded); err != nil {
 			return err
 		}
-		var err error
 		if loaded.kernel, err = o.Load(bpfloader.Options{Gate: tasks.Check, Types: r.types, OpenProbe: r.openProbe}); err != nil {
 			return err
 		}
@@ -181,6 +194,7 @@ func (r *run) skip(refusal error) { r.options.warn("skipping " + refusal.Error()
 func (r *run) enabled() {
 	for _, o := range r.loaded {
 		o.accounted = o.kernel.Counts()
+		o.earlyFallbacks = o.accounted.Fallbacks
 	}
 	r.enabledAt.Store(r.session.Now())
 }
@@ -195,19 +209,19 @@ func (r *run) stop() {
 			}
 		}
 	}
-	if r.tasks != nil {
-		if missed := r.tasks.Missed(); missed > 0 {
+	for _, tasks := range r.tasks {
+		if missed := tasks.Missed(); missed > 0 {
 			r.notef("the kernel hid %d forks or execs from BPF, so programs may have missed some tasks", missed)
 		}
 		// The programs keep the table that they read.
-		r.detaching.Go(r.tasks.Close)
-		r.tasks = nil
+		r.detaching.Go(tasks.Close)
 	}
+	clear(r.tasks)
 }
 
 func (r *run) summarize() []string {
 	for _, o := range r.loaded {
-		if fallbacks := o.kernel.Counts().Fallbacks; fallbacks > 0 {
+		if fallbacks := o.kernel.Counts().Fallbacks - o.earlyFallbacks; fallbacks > 0 {
 			r.notef("%s: %d fallback events, kept plain because their output had no room; a larger -m or ring buffer makes more", o.Name, fallbacks)
 		}
 	}
@@ -229,8 +243,8 @@ func (r *run) close() error {
 		}
 		errs = append(errs, o.kernel.Close())
 	}
-	if r.tasks != nil {
-		errs = append(errs, r.tasks.Close())
+	for _, tasks := range r.tasks {
+		errs = append(errs, tasks.Close())
 	}
 	if r.guard != nil {
 		errs = append(errs, r.guard.close())

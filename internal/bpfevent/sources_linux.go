@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"gperf/bpfloader"
+	"gperf/format"
 	"gperf/internal/event"
 	"gperf/internal/taskset"
 	"gperf/internal/text"
@@ -68,6 +69,8 @@ type Sources struct {
 type object struct {
 	*bpfloader.Plan
 	spec *event.Spec
+	// inherit is whether its programs act for the descendants of the target.
+	inherit bool
 }
 
 // New compiles, reads and plans what the specs name. It needs no privilege,
@@ -115,8 +118,14 @@ func (s *Sources) addObject(spec *event.Spec, resolver *probe.Resolver) error {
 		return err
 	}
 	// Ordinary terms are checked even if the object has no event of its own.
-	if _, err := event.New(spec.Text, bpfOutput, spec); err != nil {
+	trial, err := event.New(spec.Text, bpfOutput, spec)
+	if err != nil {
 		return err
+	}
+	(&event.Sampling{NoInherit: s.options.NoInherit}).Apply(trial)
+	inherit := trial.Has(format.FlagInherit)
+	if s.options.Tasks != nil && inherit == s.options.NoInherit {
+		return spec.Errorf("here an object follows the same tasks as the rest of the run: use --no-inherit instead of a term")
 	}
 	for _, term := range spec.Terms {
 		if term.IsBPF() {
@@ -132,7 +141,7 @@ func (s *Sources) addObject(spec *event.Spec, resolver *probe.Resolver) error {
 	for _, warning := range opened.Warnings {
 		s.options.warn(warning)
 	}
-	added := &object{plan, spec}
+	added := &object{plan, spec, inherit}
 	if plan.Sampler != nil && s.sampler != nil {
 		return added.attachError(bpfloader.ErrManySamplers, "%s has one too", s.sampler.Name)
 	}
