@@ -36,10 +36,12 @@ func (o *Object) adapt(data []byte) (*image, error) {
 	case file.ByteOrder != binary.LittleEndian:
 		return nil, o.fail(StageOpen, nil, ErrNotObject, "it is big-endian")
 	}
+	room := uint64(MaxObjectSize) // for all sections, since they can overlap or be compressed
 	for _, section := range file.Sections {
-		if section.Size > MaxObjectSize || section.Type != elf.SHT_NOBITS && section.FileSize > uint64(len(data)) {
+		if section.Size > room || section.Type != elf.SHT_NOBITS && section.FileSize > uint64(len(data)) {
 			return nil, o.fail(StageOpen, nil, ErrDamaged, "section %q claims %d bytes", section.Name, section.Size)
 		}
+		room -= section.Size
 	}
 	m := &image{data: slices.Clone(data), file: file, sectionNames: map[string]string{}}
 	if m.symbols, err = file.Symbols(); err != nil {
