@@ -9,9 +9,9 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
-	"github.com/ulikunitz/xz"
 
 	"gperf/format"
+	"gperf/internal/unxz"
 )
 
 // An unpacker reads a compressed copy of a recording. It holds the copy to the
@@ -40,7 +40,7 @@ func newUnpacker(start []byte, source io.Reader) (u *unpacker, err error) {
 	case begins("\x1f\x8b"):
 		u.unpacked.Reader, err = gzip.NewReader(&u.packed)
 	case begins("\xfd7zXZ\x00"):
-		u.unpacked.Reader, err = xz.NewReader(&u.packed)
+		u.unpacked.Reader, err = unxz.NewReader(&u.packed)
 	case begins("BZh"):
 		u.unpacked.Reader = bzip2.NewReader(&u.packed)
 	case begins("\x28\xb5\x2f\xfd"), begins("\x50\x2a\x4d\x18"): // pzstd starts with a frame to be skipped

@@ -10,7 +10,8 @@ import (
 
 	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
-	"github.com/ulikunitz/xz"
+
+	"gperf/internal/unxz"
 )
 
 // maxExpansion is just above the best ratio that deflate can reach.
@@ -96,7 +97,7 @@ func (f *File) MiniDebugInfo() *File {
 	if packed == nil {
 		return nil
 	}
-	r, err := xz.NewReader(bytes.NewReader(packed))
+	r, err := unxz.NewReader(bytes.NewReader(packed))
 	if err != nil {
 		return nil
 	}
