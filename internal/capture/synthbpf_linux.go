@@ -1,10 +1,10 @@
 package capture
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/cilium/ebpf"
@@ -96,11 +96,11 @@ func functionNames(program *format.BPFProgram) []string {
 func (s *Session) synthesizeBPFStubs(dst []byte) []byte {
 	var stubs []format.Ksymbol
 	var starts []uint64
-	for address, name := range kallsyms() {
-		if name, ok := bytes.CutSuffix(name, []byte("\t[bpf]")); ok {
-			starts = append(starts, address)
-			if !bytes.HasPrefix(name, []byte("bpf_prog_")) {
-				stubs = append(stubs, format.Ksymbol{Addr: address, Size: uint32(os.Getpagesize()), Kind: format.KsymbolBPF, Name: string(name)})
+	for listed := range kallsyms() {
+		if listed.Module == "bpf" {
+			starts = append(starts, listed.Addr)
+			if !strings.HasPrefix(listed.Name, "bpf_prog_") {
+				stubs = append(stubs, format.Ksymbol{Addr: listed.Addr, Size: uint32(os.Getpagesize()), Kind: format.KsymbolBPF, Name: listed.Name})
 			}
 		}
 	}

@@ -2,15 +2,14 @@ package capture
 
 import (
 	"bufio"
-	"bytes"
 	"fmt"
 	"iter"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 
 	"gperf/format"
+	"gperf/internal/objfile"
 	"gperf/internal/symbol"
 )
 
@@ -62,13 +61,13 @@ func kernelText() (start, size uint64) {
 			size = last + 1 - first
 		}
 	}
-	for address, name := range kallsyms() {
-		switch string(name) {
+	for listed := range kallsyms() {
+		switch address := listed.Addr; listed.Name {
 		case "_text", "_stext":
 			if start == 0 {
 				start = address
 			}
-			if address == 0 || size != 0 && string(name) == "_stext" {
+			if address == 0 || size != 0 && listed.Name == "_stext" {
 				return start, address - start + size
 			}
 		case "_etext":
@@ -78,18 +77,16 @@ func kernelText() (start, size uint64) {
 	return 0, 0
 }
 
-// kallsyms yields each symbol's address and name, with its "\t[module]".
-func kallsyms() iter.Seq2[uint64, []byte] {
-	return func(yield func(uint64, []byte) bool) {
-		file, err := os.Open("/proc/kallsyms")
+// kallsyms yields the running kernel's symbols, and reads no further than asked.
+func kallsyms() iter.Seq[objfile.KernelSymbol] {
+	return func(yield func(objfile.KernelSymbol) bool) {
+		file, err := os.Open(objfile.ProcKallsyms)
 		if err != nil {
 			return
 		}
 		defer file.Close()
 		for lines := bufio.NewScanner(file); lines.Scan(); {
-			hex, rest, _ := bytes.Cut(lines.Bytes(), []byte(" "))
-			address, err := strconv.ParseUint(string(hex), 16, 64)
-			if err == nil && len(rest) > 2 && !yield(address, rest[2:]) {
+			if listed, ok := objfile.ParseKernelSymbol(lines.Text()); ok && !yield(listed) {
 				return
 			}
 		}
