@@ -35,6 +35,9 @@ func Command() *cobra.Command {
 			}
 			defer reader.Close()
 			_, err = fmt.Fprint(cmd.OutOrStdout(), f.list(reader.Layout().Events, reader.Features.Groups))
+			for _, fault := range reader.Faults {
+				cmd.PrintErrf("%s: %s\n", reader.Name, text.Safe(fault.Error()))
+			}
 			return err
 		},
 	}
