@@ -1,23 +1,19 @@
-// Package trace is the command line of gperf trace.
 package trace
 
 import (
 	"errors"
-	"io"
 
 	"github.com/spf13/cobra"
 
 	"gperf/internal/cli"
 	"gperf/internal/event"
-	"gperf/internal/input"
-	"gperf/internal/outfile"
 	"gperf/internal/recorder"
 	"gperf/internal/trace"
 )
 
 // Command returns gperf trace.
 func Command() *cobra.Command {
-	var f viewFlags
+	var f traceFlags
 	cmd := &cobra.Command{
 		Use:   "trace [flags] [--] [COMMAND [ARG...]]",
 		Short: "Show system calls as they happen",
@@ -34,10 +30,7 @@ with their arguments decoded. Tracepoints and BPF objects can join the stream.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			result, err := f.run(cmd, args)
 			if err == nil {
-				for _, note := range result.Notes {
-					cmd.PrintErrln("gperf:", note)
-				}
-				cmd.PrintErrln("gperf:", result.Counts.Describe(f.view.SummaryOnly))
+				f.announce(cmd, result)
 			}
 			return exit(result.Status, err)
 		},
@@ -47,7 +40,7 @@ with their arguments decoded. Tracepoints and BPF objects can join the stream.`,
 	return cmd
 }
 
-func (f *viewFlags) run(cmd *cobra.Command, args []string) (result trace.Result, err error) {
+func (f *traceFlags) run(cmd *cobra.Command, args []string) (result trace.Result, err error) {
 	if err := f.settle(cmd.Flags(), args); err != nil {
 		return result, cli.Usagef("%w", err)
 	}
@@ -57,20 +50,7 @@ func (f *viewFlags) run(cmd *cobra.Command, args []string) (result trace.Result,
 	if f.input == "" {
 		return trace.Live(f.options, f.view, f.symbols)
 	}
-	output := outfile.File{Path: f.options.Output, Inputs: []string{f.input}}
-	if err := output.Check(); err != nil {
-		return result, err
-	}
-	recording, err := input.Open(f.input)
-	if err != nil {
-		return result, err
-	}
-	defer recording.Close()
-	err = output.Write(func(w io.Writer) (err error) {
-		result, err = trace.Replay(recording, w, f.options.Choice, f.view, f.symbols)
-		return err
-	})
-	return result, err
+	return f.replay(f.options.Choice)
 }
 
 func recordCommand() *cobra.Command {
