@@ -249,34 +249,46 @@ func TestRecordLiveLine(t *testing.T) {
 	}
 }
 
+func TestRecordFlagsOfPerfScripts(t *testing.T) {
+	s := newStudio(t)
+	s.record("-B -N -P -R --buildid-mmap --sample-identifier --strict-freq -F 99 --all-user -e cpu-clock:k ./subject burn 100").OK(t)
+	attr := s.shell(testenv.Gperf(t) + " evlist -v").OK(t).Stdout
+	if !strings.Contains(attr, "RAW") || !strings.Contains(attr, "exclude_kernel") || strings.Contains(attr, "exclude_user") {
+		t.Errorf("want raw samples of user mode, got %s", attr)
+	}
+	wantWholeStacks(t, profileOf(t, s.path("perf.data")))
+}
+
 func TestRecordErrors(t *testing.T) {
 	s := newStudio(t)
 	for args, want := range map[string]struct {
 		status int
 		part   string
 	}{
-		"":                            {2, "no target"},
-		"-e cpu-clock,cylces true":    {2, "did you mean cycles?\n  -e cpu-clock,cylces\n               ^"},
-		"-F 10 -c 10 true":            {2, "give one"},
-		"-F 0 true":                   {2, "from 1 to"},
-		"-z23 true":                   {2, "from 1 to 22"},
-		"-m lots true":                {2, "number of pages"},
-		"--call-graph frames true":    {2, "auto, none, fp"},
-		"--filter a true":             {2, "must follow the -e"},
-		"--aux-sample true":           {2, "unknown flag: --aux-sample"},
-		"--overwrite -o - true":       {2, "several files"},
-		"--switch-max-files 2 true":   {2, "needs --switch-output"},
-		"-a -p 1":                     {2, "give one kind"},
-		"-C 3-1":                      {2, "not a list of CPUs"},
-		"-G a,b true":                 {2, "2 cgroups for"},
-		"-p 4194304":                  {1, "there is no process 4194304"},
-		"-u nobody-at-all":            {1, "has no user"},
-		"-C 60000 true":               {1, "is not online"},
-		"./absent":                    {1, `cannot run "./absent"`},
-		"-o absent/x true":            {1, "create the folder"},
-		"-o . true":                   {1, "is a folder"},
-		"-b -e cpu-clock true":        {1, "records branches"},
-		"--call-graph dwarf -m1 true": {1, "does not fit"},
+		"":                                 {2, "no target"},
+		"-e cpu-clock,cylces true":         {2, "did you mean cycles?\n  -e cpu-clock,cylces\n               ^"},
+		"-F 10 -c 10 true":                 {2, "give one"},
+		"--all-user --all-kernel true":     {2, "give one"},
+		"--strict-freq -F 2000000000 true": {1, "lower -F"},
+		"-F 0 true":                        {2, "from 1 to"},
+		"-z23 true":                        {2, "from 1 to 22"},
+		"-m lots true":                     {2, "number of pages"},
+		"--call-graph frames true":         {2, "auto, none, fp"},
+		"--filter a true":                  {2, "must follow the -e"},
+		"--aux-sample true":                {2, "unknown flag: --aux-sample"},
+		"--overwrite -o - true":            {2, "several files"},
+		"--switch-max-files 2 true":        {2, "needs --switch-output"},
+		"-a -p 1":                          {2, "give one kind"},
+		"-C 3-1":                           {2, "not a list of CPUs"},
+		"-G a,b true":                      {2, "2 cgroups for"},
+		"-p 4194304":                       {1, "there is no process 4194304"},
+		"-u nobody-at-all":                 {1, "has no user"},
+		"-C 60000 true":                    {1, "is not online"},
+		"./absent":                         {1, `cannot run "./absent"`},
+		"-o absent/x true":                 {1, "create the folder"},
+		"-o . true":                        {1, "is a folder"},
+		"-b -e cpu-clock true":             {1, "records branches"},
+		"--call-graph dwarf -m1 true":      {1, "does not fit"},
 	} {
 		wantMessage(t, s.record(args), want.status, want.part)
 	}

@@ -26,6 +26,8 @@ type flags struct {
 	bpf     bpfevent.Options
 	dryRun  bool
 	offCPU  bool
+
+	allUser, allKernel bool
 }
 
 // eventArgument is one -e, with the --filter flags that followed it.
@@ -61,6 +63,8 @@ func (f *flags) registerEvents(set *pflag.FlagSet) {
 	f.bpf.AddFlags(set)
 	set.BoolVar(&f.dryRun, "dry-run", false, "print the events, probe sites and maps, and record nothing")
 	set.Bool("exclude-perf", false, "leave out gperf's own hits of tracepoints, as it always does")
+	set.BoolVar(&f.allUser, "all-user", false, "count each event in user mode only, as with :u")
+	set.BoolVar(&f.allKernel, "all-kernel", false, "count each event in the kernel only, as with :k")
 	set.BoolVar(&f.offCPU, "off-cpu", false, "also record the time that threads spend blocked, as the event offcpu-time")
 	set.BoolVar(&f.options.Capture.SwitchEvents, "switch-events", false, "record each context switch")
 }
@@ -76,6 +80,7 @@ func (f *flags) registerSampling(set *pflag.FlagSet) {
 		sampling.Frequency, err = positive(value)
 		return err
 	})
+	set.BoolVar(&config.StrictFrequency, "strict-freq", false, "fail if the kernel does not allow that many, instead of taking fewer")
 	set.FuncP("count", "c", "take a sample every `N` events", func(value string) (err error) {
 		sampling.Period, err = positive(value)
 		return err
@@ -90,6 +95,9 @@ func (f *flags) registerSampling(set *pflag.FlagSet) {
 	})
 	set.BoolVarP(&sampling.Data, "data", "d", false, "record data addresses")
 	set.BoolVar(&sampling.CPU, "sample-cpu", false, "record the CPU of each sample")
+	set.BoolVarP(&sampling.Raw, "raw-samples", "R", false, "record raw data and the CPU for every event, as for tracepoints")
+	set.BoolP("period", "P", false, "record the period of each sample, as is always done")
+	set.Bool("sample-identifier", false, "record the event of each sample, as is always done")
 	set.BoolP("timestamp", "T", false, "record the time of each sample, as is always done")
 	set.BoolFuncP("branch-any", "b", "record the latest branches", func(string) error {
 		sampling.Branches |= format.BranchAny
@@ -104,11 +112,11 @@ func (f *flags) registerSampling(set *pflag.FlagSet) {
 		return err
 	})
 	set.FuncP("delay", "D", "start sampling after `MS` milliseconds", func(value string) (err error) {
-		config.Delay, err = parseDuration(value, "ms")
+		config.Delay, err = cli.ParseDuration(value, "ms")
 		return err
 	})
 	set.Func("duration", "stop after `TIME`, such as 30s or 5m", func(value string) (err error) {
-		if config.Duration, err = parseDuration(value, "s"); err == nil && config.Duration == 0 {
+		if config.Duration, err = cli.ParseDuration(value, "s"); err == nil && config.Duration == 0 {
 			return errors.New("that would record nothing")
 		}
 		return err
@@ -133,6 +141,8 @@ func (f *flags) registerOutput(set *pflag.FlagSet) {
 	set.Lookup("switch-output").NoOptDefVal = "signal"
 	set.IntVar(&options.Switch.MaxFiles, "switch-max-files", 0, "keep only the newest `N` files")
 	set.BoolVar(&options.Overwrite, "overwrite", false, "keep only the latest samples, in memory; write them on SIGUSR2 and at the end")
+	set.BoolP("no-buildid", "B", false, "do not read the file again for build IDs, as is never done")
+	set.Bool("buildid-mmap", false, "have the kernel give each new mapping's build ID, as is always done")
 	set.BoolP("no-buildid-cache", "N", false, "leave ~/.debug alone, as is always done")
 }
 
@@ -189,6 +199,8 @@ func (f *flags) check() error {
 	switch {
 	case sampling.Frequency != 0 && sampling.Period != 0:
 		return errors.New("-F and -c both set the rate; give one")
+	case f.allUser && f.allKernel:
+		return errors.New("--all-user and --all-kernel exclude each other; give one")
 	case options.CompressionLevel < 0 || options.CompressionLevel > 22:
 		return errors.New("-z takes a level from 1 to 22")
 	case options.Output == "":
@@ -209,18 +221,6 @@ func positive(value string) (uint64, error) {
 		return 0, fmt.Errorf("expected a whole number from 1 to %d", int64(math.MaxInt64))
 	}
 	return n, nil
-}
-
-// parseDuration reads a time such as 1m30s, or a bare number of unit.
-func parseDuration(value, unit string) (time.Duration, error) {
-	if _, err := strconv.ParseFloat(value, 64); err == nil {
-		value += unit
-	}
-	duration, err := time.ParseDuration(value)
-	if err != nil || duration < 0 {
-		return 0, errors.New("expected a time such as 500ms, 30s or 5m")
-	}
-	return duration, nil
 }
 
 func parseClock(value string) (*int32, error) {

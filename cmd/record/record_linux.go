@@ -57,6 +57,13 @@ func (f *flags) run(cmd *cobra.Command) error {
 	} else if config.Events, err = machine.Resolve(specs); err != nil {
 		return err
 	}
+	for _, e := range config.Events {
+		if f.allUser {
+			e.CountOnlyIn("u")
+		} else if f.allKernel {
+			e.CountOnlyIn("k")
+		}
+	}
 	f.bpf.Verbose, f.bpf.NoInherit = f.verbose > 0, config.Sampling.NoInherit
 	if !options.Quiet {
 		f.bpf.Warnings = cmd.ErrOrStderr()

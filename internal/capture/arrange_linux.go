@@ -2,6 +2,7 @@ package capture
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"slices"
 	"strconv"
@@ -43,7 +44,6 @@ func (s *Session) arrange() {
 		}
 		e.ReadFormat |= format.ReadID | readLost
 		s.fitToTarget(e, s.config.Delay == 0)
-		s.limitFrequency(e)
 		e.skipOwn = e.CPUWide && (e.Traced() || isScheduling(e))
 		// perf's unwinder looks for a binary's first segment, which is data.
 		dataMappings = dataMappings || e.CallGraph.Mode == event.StacksDWARF || e.Samples(format.SampleAddr)
@@ -113,12 +113,19 @@ func (s *Session) fitToTarget(e *Event, atOnce bool) {
 	}
 }
 
-func (s *Session) limitFrequency(e *Event) {
-	limit, ok := sysctl("perf_event_max_sample_rate")
-	if ok && e.Has(format.FlagFreq) && e.Period > uint64(limit) {
-		e.Period = uint64(limit)
+func (s *Session) limitFrequencies() error {
+	limit := MaxFrequency()
+	for _, e := range s.Events {
+		if limit == 0 || !e.Has(format.FlagFreq) || e.Period <= limit {
+			continue
+		}
+		if s.config.StrictFrequency {
+			return fmt.Errorf("%d Hz is above the %d that kernel.perf_event_max_sample_rate allows; lower -F, or raise that sysctl", e.Period, limit)
+		}
+		e.Period = limit
 		s.notef("sampled at %d Hz, the limit that kernel.perf_event_max_sample_rate sets", limit)
 	}
+	return nil
 }
 
 // MaxFrequency returns the highest rate at which the kernel samples.

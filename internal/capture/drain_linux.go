@@ -80,12 +80,13 @@ func (s *Session) startDraining() error {
 	}
 	s.queue = newQueue(min(max(16*room/blockSize, 4), 256+8*len(s.CPUs)))
 	// The consumer's workers must not keep the drain waiting for a processor.
-	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1 + len(loop.helpers))
+	processors := runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1 + len(loop.helpers))
 	s.background.Go(func() {
 		<-s.ctx.Done()
 		stop.Close()
 	})
 	s.background.Go(func() {
+		defer runtime.GOMAXPROCS(processors)
 		defer stopped.Close()
 		loop.run()
 	})

@@ -33,6 +33,9 @@ type Config struct {
 	Clock *int32
 	// Delay postpones sampling, and Duration, if set, ends it.
 	Delay, Duration time.Duration
+	// StrictFrequency refuses a rate above the kernel's limit, which is
+	// otherwise lowered to it.
+	StrictFrequency bool
 	// SwitchEvents adds a SWITCH record for each context switch.
 	SwitchEvents bool
 	// RateAdvice tells a user who lost samples how to ask for fewer. The
@@ -185,7 +188,7 @@ func (s *Session) prepare() error {
 		return errors.New("there is no event to capture; name one with -e")
 	}
 	s.arrange()
-	return nil
+	return s.limitFrequencies()
 }
 
 func (s *Session) attachExtensions() error {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -131,6 +132,24 @@ func TestFailedOpenLeavesNothing(t *testing.T) {
 	if _, err := os.Stat(marker); err == nil {
 		t.Error("the workload ran")
 	}
+}
+
+func TestSessionsLeaveNothing(t *testing.T) {
+	testenv.PerfEvents(t)
+	run := func() {
+		runSession(t, Config{Target: Target{Command: []string{"true"}}, Events: resolved(t, "cpu-clock")})
+	}
+	run() // starts what the runtime keeps, such as its receiver of signals
+	goroutines, descriptors, processors := runtime.NumGoroutine(), len(listIDs("/proc/self/fd")), runtime.GOMAXPROCS(0)
+	for range 10 {
+		run()
+	}
+	if now := runtime.GOMAXPROCS(0); now != processors {
+		t.Errorf("GOMAXPROCS went from %d to %d", processors, now)
+	}
+	testenv.Eventually(t, "the sessions' goroutines and descriptors are gone", func() bool {
+		return runtime.NumGoroutine() <= goroutines && len(listIDs("/proc/self/fd")) <= descriptors
+	})
 }
 
 func TestRingsSuitTheRate(t *testing.T) {

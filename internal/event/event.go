@@ -88,11 +88,19 @@ func (e *Event) RestrictToUser() {
 	e.Name += "u"
 }
 
+// CountOnlyIn makes the event count in one mode, "u" or "k", whatever its
+// modifiers said. Its name stays as it is.
+func (e *Event) CountOnlyIn(mode string) {
+	e.Spec.Modifiers = strings.NewReplacer("u", "", "k", "", "h", "").Replace(e.Spec.Modifiers) + mode
+	e.applyModes()
+}
+
 func (s *Spec) hasTerm(name string) bool {
 	return slices.ContainsFunc(s.Terms, func(term Term) bool { return term.Name == name })
 }
 
-func (e *Event) applyModifiers() {
+// applyModes follows the modifiers that say where to count.
+func (e *Event) applyModes() {
 	letters := e.Spec.Modifiers
 	// Naming one of a set excludes the others.
 	only := func(set string, excludes ...format.AttrFlags) {
@@ -107,7 +115,11 @@ func (e *Event) applyModifiers() {
 	}
 	only("ukh", format.FlagExcludeUser, format.FlagExcludeKernel, format.FlagExcludeHV)
 	only("HG", format.FlagExcludeHost, format.FlagExcludeGuest)
-	for _, letter := range letters {
+}
+
+func (e *Event) applyModifiers() {
+	e.applyModes()
+	for _, letter := range e.Spec.Modifiers {
 		switch letter {
 		case 'p':
 			e.SetPrecise(min(e.Precise()+1, 3))

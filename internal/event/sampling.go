@@ -18,6 +18,7 @@ type Sampling struct {
 	CallGraph         CallGraph
 	Data              bool // -d: the addresses of data
 	CPU               bool // --sample-cpu
+	Raw               bool // -R
 	Branches          format.BranchType
 	NoInherit         bool
 }
@@ -27,7 +28,7 @@ func (s *Sampling) Apply(e *Event) {
 	s.applyRate(e)
 	e.Flags |= format.FlagSampleIDAll
 	e.SampleType |= format.SampleIdentifier | format.SampleIP | format.SampleTID | format.SampleTime
-	if e.Type == format.TypeTracepoint || e.Type == format.TypeSoftware && e.Config == format.SoftwareBPFOutput {
+	if s.Raw || e.Type == format.TypeTracepoint || e.Type == format.TypeSoftware && e.Config == format.SoftwareBPFOutput {
 		e.SampleType |= format.SampleRaw | format.SampleCPU
 	}
 	if s.CPU {
