@@ -59,13 +59,14 @@ type loadedObject struct {
 func (s *Sources) Extension() capture.Extension {
 	r := &run{Sources: s, nextID: math.MaxUint16 - 1, tasks: map[bool]*taskset.Set{}, sampled: map[*capture.Event]*bpfloader.SampleFilter{}}
 	return capture.Extension{
-		Prepare: func(session *capture.Session) error { return s.explain(r.prepare(session)) },
-		Attach:  func(*capture.Session) error { return r.attach() },
-		Enabled: r.enabled,
-		Drain:   r.drain,
-		Stop:    r.stop,
-		Notes:   r.summarize,
-		Close:   r.close,
+		Prepare:  func(session *capture.Session) error { return s.explain(r.prepare(session)) },
+		Attach:   func(*capture.Session) error { return r.attach() },
+		Reattach: r.reattach,
+		Enabled:  r.enabled,
+		Drain:    r.drain,
+		Stop:     r.stop,
+		Notes:    r.summarize,
+		Close:    r.close,
 	}
 }
 
@@ -164,8 +165,31 @@ func (r *run) addCarrier(o *loadedObject, e *bpfloader.Event) error {
 }
 
 func (r *run) attach() error {
+	if err := r.connect(func(*capture.Event, int) bool { return true }); err != nil {
+		return err
+	}
+	for _, o := range r.loaded {
+		if err := o.kernel.Attach(r.skip); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// reattach connects the events of a CPU that has come back online. Those of
+// tasks were not opened again.
+func (r *run) reattach(online int) error {
+	return r.connect(func(e *capture.Event, cpu int) bool { return e.CPUWide && cpu == online })
+}
+
+// connect puts the events' descriptors in the objects' maps, which may be done
+// again, and gives the fresh ones their filters, which may not.
+func (r *run) connect(fresh func(e *capture.Event, cpu int) bool) error {
 	for e, program := range r.sampled {
 		for _, d := range e.Descriptors {
+			if !fresh(e, d.CPU) {
+				continue
+			}
 			if err := program.Attach(d.FD); err != nil {
 				return fmt.Errorf("%s: %w", e.Name, err)
 			}
@@ -180,9 +204,6 @@ func (r *run) attach() error {
 			}
 		}
 		if err := o.fillArrays(); err != nil {
-			return err
-		}
-		if err := o.kernel.Attach(r.skip); err != nil {
 			return err
 		}
 	}
