@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"gperf/internal/objfile"
 )
 
 // sameBuildID compares a recorded ID with a file's. Recordings hold at most
@@ -23,12 +25,6 @@ func mismatch(what string, recorded string, actual []byte) error {
 	return fmt.Errorf("%s has build ID %x, but %s was recorded", what, actual, hexID(recorded))
 }
 
-// idPath is the place of an ID in a build-ID folder.
-func idPath(id string) string {
-	text := hexID(id)
-	return ".build-id/" + text[:min(2, len(text))] + "/" + text[min(2, len(text)):]
-}
-
 // hexID spells an ID without the zeros with which old recordings pad the two
 // common shorter kinds.
 func hexID(id string) string {
@@ -41,7 +37,7 @@ func hexID(id string) string {
 }
 
 func byBuildID(root, id, suffix string) string {
-	return under(root, debugRoot+"/"+idPath(id)+suffix)
+	return under(root, objfile.DebugRoot+"/"+objfile.BuildIDPath(hexID(id))+suffix)
 }
 
 // cached returns the path of a part ("elf", "debug", "vdso", "kallsyms") of an
@@ -57,11 +53,11 @@ func (s *Store) cached(id, part string) string {
 	}
 	// As in perf, a cache at the top of --symfs takes the place of the user's.
 	if s.options.SymFS != "" {
-		if other := filepath.Join(s.options.SymFS, ".debug", idPath(id), part); exists(other) {
+		if other := filepath.Join(s.options.SymFS, ".debug", objfile.BuildIDPath(hexID(id)), part); exists(other) {
 			return other
 		}
 	}
-	return filepath.Join(dir, idPath(id), part)
+	return filepath.Join(dir, objfile.BuildIDPath(hexID(id)), part)
 }
 
 func exists(path string) bool {

@@ -11,8 +11,6 @@ import (
 	"gperf/internal/objfile/debuginfo"
 )
 
-const debugRoot = "/usr/lib/debug"
-
 // findDebugFile returns the separate debug file of object, which may be nil,
 // or nil if object needs none or none is found.
 func (s *Store) findDebugFile(object *objfile.File, id, recorded string) *objfile.File {
@@ -58,20 +56,13 @@ func (s *Store) debugFileUnder(root string, object *objfile.File, id, recorded s
 	if object != nil {
 		link, checksum = object.DebugLink()
 	}
-	var paths []string
 	accept := func(f *objfile.File) bool { return hasDebugData(f) && f.Checksum() == checksum }
 	if id != "" {
-		paths, accept = []string{byBuildID(root, id, ".debug")}, debugFileWithID(id)
+		accept = debugFileWithID(id)
 	}
-	if dir := path.Dir(recorded); link != "" {
-		for _, dir := range []string{dir, dir + "/.debug", debugRoot + dir} {
-			if candidate := under(root, dir+"/"+link); candidate != under(root, recorded) {
-				paths = append(paths, candidate)
-			}
-		}
-	}
-	if id != "" {
-		paths = append(paths, under(root, recorded+".debug"), under(root, debugRoot+recorded+".debug"), under(root, debugRoot+recorded))
+	paths := objfile.DebugFilePaths(recorded, hexID(id), link)
+	for i := range paths {
+		paths[i] = under(root, paths[i])
 	}
 	return s.openIf(accept, paths...)
 }
@@ -94,7 +85,7 @@ func (s *Store) dwarfSources(f *objfile.File, recorded string) debuginfo.Sources
 	return debuginfo.Sources{
 		Supplement: func() *objfile.File { return s.findSupplement(f, recorded) },
 		Package: func() *objfile.File {
-			paths := append(s.everywhere(recorded+".dwp", debugRoot+recorded+".dwp"), f.Path+".dwp", strings.TrimSuffix(f.Path, ".debug")+".dwp")
+			paths := append(s.everywhere(recorded+".dwp", objfile.DebugRoot+recorded+".dwp"), f.Path+".dwp", strings.TrimSuffix(f.Path, ".debug")+".dwp")
 			return s.openIf(func(f *objfile.File) bool { return f.Section(".debug_cu_index") != nil }, paths...)
 		},
 		Split: func(buildDir, name string) []string {

@@ -1,8 +1,6 @@
 package symbol
 
 import (
-	"encoding/binary"
-	"os"
 	"syscall"
 	"time"
 	"unsafe"
@@ -27,16 +25,11 @@ func thisMachine() machine {
 }
 
 // RunningKernelID returns the build ID of the running kernel, or nil.
-func RunningKernelID() []byte { return readNotes("/sys/kernel/notes") }
+func RunningKernelID() []byte { return objfile.ReadNotesBuildID("/sys/kernel/notes") }
 
 // LoadedModuleID returns the build ID of a loaded kernel module, or nil.
 func LoadedModuleID(name string) []byte {
-	return readNotes(under("/sys/module", name+"/notes/.note.gnu.build-id"))
-}
-
-func readNotes(path string) []byte {
-	notes, _ := os.ReadFile(path)
-	return objfile.NoteBuildID(objfile.NewCursor(notes, binary.NativeEndian.Uint16([]byte{0, 1}) == 1))
+	return objfile.ReadNotesBuildID(under("/sys/module", name+"/notes/.note.gnu.build-id"))
 }
 
 // RunningVDSO returns the vDSO that the kernel gave this process, or nil.

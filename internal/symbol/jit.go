@@ -111,9 +111,9 @@ func (b *Binary) readJIT() *jitTable {
 func (t *jitTable) parseMap(data []byte) {
 	t.text = asString(data)
 	t.entries = make([]jitEntry, 0, min(strings.Count(t.text, "\n")+1, len(data)/6))
-	for line, end := range lines(t.text) {
-		start, rest, _ := cutHex(line)
-		if size, name, ok := cutHex(rest); ok && start != 0 {
+	for line, end := range objfile.Lines(t.text) {
+		start, rest, _ := objfile.CutHex(line)
+		if size, name, ok := objfile.CutHex(rest); ok && start != 0 {
 			t.add(jitEntry{start: start, name: uint32(end - len(name)), nameLength: uint32(len(name))}, size)
 		}
 	}

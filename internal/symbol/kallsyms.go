@@ -12,10 +12,7 @@ import (
 	"gperf/internal/objfile"
 )
 
-const (
-	procKallsyms = "/proc/kallsyms"
-	pageSize     = 4096
-)
+const pageSize = 4096
 
 // kallsyms is the kernel's list of its symbols, which gives no sizes.
 type kallsyms struct {
@@ -62,27 +59,19 @@ func readKallsyms(path string) (*kallsyms, error) {
 func parseKallsyms(data []byte) (k *kallsyms, hidden bool) {
 	text := asString(data)
 	k = &kallsyms{core: symbolList{text, make([]listEntry, 0, bytes.Count(data, []byte{'\n'})+1)}, modules: map[string]*symbolList{}}
-	for line, end := range lines(text) {
-		addr, rest, ok := cutHex(line)
-		if !ok || len(rest) < 3 || !isBlank(rest[1]) {
+	for line, end := range objfile.Lines(text) {
+		s, ok := objfile.ParseKernelSymbol(line)
+		if hidden = hidden || ok && s.Addr == 0; !ok || s.Addr == 0 || s.Kind|0x20 == 'a' {
 			continue
 		}
-		kind, name, list := rest[0], trimBlanks(rest[2:]), &k.core
-		at := end - len(name)
-		if hidden = hidden || addr == 0; addr == 0 || kind|0x20 == 'a' {
-			continue
-		}
-		if open := strings.LastIndexByte(name, '['); strings.HasSuffix(name, "]") && open > 0 {
-			module := name[open+1 : len(name)-1]
-			if list = k.modules[module]; list == nil {
+		list := &k.core
+		if s.Module != "" {
+			if list = k.modules[s.Module]; list == nil {
 				list = &symbolList{text: text}
-				k.modules[module] = list
+				k.modules[s.Module] = list
 			}
-			name = strings.TrimRight(name[:open], " \t")
 		}
-		if name != "" && name[0] != '$' { // arm's marks of code and data
-			list.entries = append(list.entries, listEntry{addr, uint32(at), uint16(len(name)), kind|0x20 == 't' || kind|0x20 == 'w'})
-		}
+		list.entries = append(list.entries, listEntry{s.Addr, uint32(end - len(line) + s.NameAt), uint16(len(s.Name)), s.IsCode()})
 	}
 	byAddress := func(e *listEntry) uint64 { return e.addr }
 	objfile.SortByAddress(k.core.entries, byAddress)

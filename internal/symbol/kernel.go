@@ -117,8 +117,7 @@ func (s *Store) findVmlinux(id string) *objfile.File {
 	if s.options.Live {
 		release = s.running().release
 	}
-	paths := s.everywhere(byBuildID("", id, ".debug"), debugRoot+"/boot/vmlinux-"+release, debugRoot+"/lib/modules/"+release+"/vmlinux",
-		"/boot/vmlinux-"+release, "/lib/modules/"+release+"/build/vmlinux", "/boot/vmlinux", "/vmlinux")
+	paths := s.everywhere(objfile.VmlinuxPaths(release, hexID(id))...)
 	return s.openIf(debugFileWithID(id), append(paths, s.cached(id, "debug"), s.cached(id, "elf"))...)
 }
 
@@ -227,7 +226,7 @@ func (b *Binary) loadModule() (source, string) {
 		}
 	}
 	if id != "" {
-		paths := s.everywhere(b.Ref.Path, byBuildID("", id, ".debug"), debugRoot+b.Ref.Path, debugRoot+b.Ref.Path+".debug")
+		paths := s.everywhere(b.Ref.Path, byBuildID("", id, ".debug"), objfile.DebugRoot+b.Ref.Path, objfile.DebugRoot+b.Ref.Path+".debug")
 		if f := s.openIf(debugFileWithID(id), append(paths, s.cached(id, "elf"), s.cached(id, "debug"))...); f != nil && startsWithText(f) {
 			return &linkedCode{s.newImage(nil, f, f.Path), b.Ref.Start}, ""
 		}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"gperf/format"
+	"gperf/internal/objfile"
 )
 
 const sampleKallsyms = `0000000000000000 A fixed_percpu_data
@@ -68,7 +69,7 @@ func TestUnusableKallsyms(t *testing.T) {
 func TestCachedKallsymsGoesByBuildID(t *testing.T) {
 	cache := t.TempDir()
 	t.Setenv("PERF_BUILDID_DIR", cache)
-	write(t, filepath.Join(cache, idPath("this"), "kallsyms"), sampleKallsyms)
+	write(t, filepath.Join(cache, objfile.BuildIDPath(hexID("this")), "kallsyms"), sampleKallsyms)
 	const text = listedText + 0x200000
 	expectName(t, newStore(t, Options{}).Binary(kernelAt(text, "this")), text+0x200, "__schedule")
 
@@ -80,7 +81,7 @@ func TestCachedKallsymsGoesByBuildID(t *testing.T) {
 }
 
 func TestRunningKernel(t *testing.T) {
-	k, err := readKallsyms(procKallsyms)
+	k, err := readKallsyms(objfile.ProcKallsyms)
 	if err != nil {
 		t.Skip(err)
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"gperf/format"
+	"gperf/internal/objfile"
 )
 
 // versions builds two programs, old and new, whose functions lie at the same
@@ -49,11 +50,11 @@ func TestAnotherBuildLendsNothing(t *testing.T) {
 	t.Run("perf's cache has the old one", func(t *testing.T) {
 		cache := t.TempDir()
 		t.Setenv("PERF_BUILDID_DIR", cache)
-		copyFile(t, old, filepath.Join(cache, idPath(id), "elf"))
+		copyFile(t, old, filepath.Join(cache, objfile.BuildIDPath(hexID(id)), "elf"))
 		expectName(t, newStore(t, Options{}).Binary(Ref{Path: path, BuildID: id}), offset, "old_name")
 	})
 	t.Run("symfs has the old one", func(t *testing.T) {
-		for _, place := range []string{path, "new", debugRoot + "/" + idPath(id) + ".debug"} {
+		for _, place := range []string{path, "new", objfile.DebugRoot + "/" + objfile.BuildIDPath(hexID(id)) + ".debug"} {
 			root := t.TempDir()
 			copyFile(t, old, filepath.Join(root, place))
 			expectName(t, newStore(t, Options{SymFS: root}).Binary(Ref{Path: path, BuildID: id}), offset, "old_name")

@@ -99,7 +99,7 @@ func NewStore(options Options) *Store {
 	s.bpfCode = sync.OnceValue(s.indexBPF)
 	s.running = sync.OnceValue(thisMachine)
 	s.givenKallsyms = sync.OnceValues(func() (*kallsyms, error) { return readKallsyms(options.Kallsyms) })
-	s.liveKallsyms = sync.OnceValues(func() (*kallsyms, error) { return readKallsyms(procKallsyms) })
+	s.liveKallsyms = sync.OnceValues(func() (*kallsyms, error) { return readKallsyms(objfile.ProcKallsyms) })
 	return s
 }
 
