@@ -7,6 +7,7 @@ import (
 	endian "encoding/binary"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -16,6 +17,9 @@ import (
 // Each of these made the standard library's reader loop or recurse without end.
 func TestDamagedDWARF(t *testing.T) {
 	needAMD64(t)
+	if runtime.GOOS != "linux" {
+		t.Skip("the compiler here makes no ELF files")
+	}
 	const source = "typedef int count;\nint tally(count n) {\n\treturn n + 1;\n}\nint main(void) { return tally(1); }\n"
 	original, err := os.ReadFile(testenv.Compile(t, "gcc", "tally.c", source, "-gdwarf-5"))
 	if err != nil {
