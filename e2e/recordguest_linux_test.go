@@ -182,7 +182,7 @@ func TestGuestRecordNamesItsOwnBPFProgram(t *testing.T) {
 func TestGuestRecordReportsHotplug(t *testing.T) {
 	const online = "/sys/devices/system/cpu/cpu1/online"
 	recordInGuests(t, func(t *testing.T, g *testenv.Guest) {
-		wantMessage(t, g.Run("gperf record -a -e cpu-clock:u -F 10 sh -c 'echo 0 >"+online+"; echo 1 >"+online+"'"), 0, "CPUs [1] went offline")
+		wantMessage(t, g.Run("gperf record -a -e cpu-clock:u -F 10 sh -c 'echo 0 >"+online+"'; echo 1 >"+online), 0, "CPUs [1] went offline or came online")
 		if result := g.Run("gperf record -a -e cpu-clock:u -F 10 true").OK(t); strings.Contains(result.Stderr, "offline") {
 			t.Error(result)
 		}

@@ -124,6 +124,13 @@ static int load_bpf(void) {
 	return fd;
 }
 
+static void list_bpf(const char *kind, int command) {
+	for (union bpf_attr attr = {0}; !syscall(SYS_bpf, command, &attr, sizeof attr); attr.start_id = attr.next_id)
+		printf("%s%u\n", kind, attr.next_id);
+	if (errno != ENOENT)
+		perror("bpf"), exit(1);
+}
+
 static void run_bpf(int fd, long ms) {
 	char packet[64] = {0};
 	union bpf_attr attr = {.test = {.prog_fd = fd, .data_in = (long)packet, .data_size_in = sizeof packet, .repeat = 1000}};
@@ -163,6 +170,7 @@ int main(int argc, char **argv) {
 		else if (IS("write")) write_watched(n);
 		else if (IS("load-bpf")) program = load_bpf();
 		else if (IS("run-bpf")) run_bpf(program, n);
+		else if (IS("list-bpf")) list_bpf("program", BPF_PROG_GET_NEXT_ID), list_bpf("map", BPF_MAP_GET_NEXT_ID);
 		else if (IS("say")) puts(step[1]);
 		else if (IS("sleep")) usleep(1000 * n);
 		else if (IS("await")) while (access(step[1], F_OK)) usleep(2000);

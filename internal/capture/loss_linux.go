@@ -83,7 +83,11 @@ func (s *Session) summarize(lastingGaps, briefGaps []int) {
 			s.summary.Notes = append(s.summary.Notes, fmt.Sprintf(format, args...))
 		}
 	}
-	note(s.summary.Lost, "the rings overflowed; %s, or %s", s.ringAdvice(), cmp.Or(s.config.RateAdvice, "lower the rate with -F, -c or --filter"))
+	cause := "the rings overflowed"
+	if len(lastingGaps)+len(briefGaps) > 0 {
+		cause = "samples were lost to hotplug, or the rings overflowed" // a BPF program counts both alike
+	}
+	note(s.summary.Lost, "%s; %s, or %s", cause, s.ringAdvice(), cmp.Or(s.config.RateAdvice, "lower the rate with -F, -c or --filter"))
 	var throttles, sideLost uint64
 	for _, r := range s.rings {
 		throttles += r.throttles
@@ -96,7 +100,7 @@ func (s *Session) summarize(lastingGaps, briefGaps []int) {
 	note(throttles, "the kernel throttled sampling %d times, so busy moments are undercounted; lower -F, or raise kernel.perf_event_max_sample_rate", throttles)
 	note(sideLost, "%d records of tasks, mappings or switches were lost, so some samples may lack names", sideLost)
 	note(uint64(len(lastingGaps)), "CPUs %v went offline or came online during the run, and were not sampled from then on", lastingGaps)
-	note(uint64(len(briefGaps)), "CPUs %v went offline and came back; their first moments back were not sampled", briefGaps)
+	note(uint64(len(briefGaps)), "CPUs %v went offline and came back; their first moments back were not sampled, and programs started there then may lack names", briefGaps)
 	if s.misses.dir != "" {
 		now := s.misses.dir.KprobeMisses()
 		for _, e := range s.Events {
