@@ -6,9 +6,8 @@ import (
 	"gperf/cmd/list"
 	"gperf/cmd/probe"
 	"gperf/cmd/record"
-	"gperf/cmd/trace"
 )
 
 func linuxCommands() []*cobra.Command {
-	return []*cobra.Command{list.Command(), probe.Command(), record.Command(), trace.Command()}
+	return []*cobra.Command{list.Command(), probe.Command(), record.Command()}
 }

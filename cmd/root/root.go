@@ -8,6 +8,7 @@ import (
 	"gperf/cmd/evlist"
 	"gperf/cmd/report"
 	"gperf/cmd/script"
+	"gperf/cmd/trace"
 	"gperf/cmd/version"
 )
 
@@ -20,7 +21,7 @@ func Command() *cobra.Command {
   gperf report               # writes perf.pb.gz for go tool pprof
   gperf trace ls             # shows system calls`,
 	}
-	root.AddCommand(diff.Command(), evlist.Command(), report.Command(), script.Command(), version.Command())
+	root.AddCommand(diff.Command(), evlist.Command(), report.Command(), script.Command(), trace.Command(), version.Command())
 	root.AddCommand(linuxCommands()...)
 	return root
 }
