@@ -359,7 +359,7 @@ func TestTraceExplainsMistakes(t *testing.T) {
 		"":                          "no target",
 		"-e opnat true":             "did you mean openat",
 		"-e %files true":            "the classes are",
-		"--duration soon true":      "expected milliseconds",
+		"--duration soon true":      "expected a number of ms",
 		"--string-limit 99999 true": "0 to 4096",
 		"--no-syscalls true":        "nothing to show",
 		"-i perf.data -p 1":         "--pid applies while tracing",

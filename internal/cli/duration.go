@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"errors"
+	"fmt"
 	"strconv"
 	"time"
 )
@@ -13,7 +13,7 @@ func ParseDuration(value, unit string) (time.Duration, error) {
 	}
 	duration, err := time.ParseDuration(value)
 	if err != nil || duration < 0 {
-		return 0, errors.New("expected a time such as 500ms, 30s or 5m")
+		return 0, fmt.Errorf("expected a number of %s, or a time such as 50us, 30s or 5m", unit)
 	}
 	return duration, nil
 }
