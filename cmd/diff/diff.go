@@ -87,6 +87,7 @@ func (o *options) run(cmd *cobra.Command, args []string) error {
 			return err
 		}
 	}
+	o.profile.LeavesOnly = o.stdio && !o.list.Children
 	profiles, err := o.load(paths)
 	if err != nil {
 		return err

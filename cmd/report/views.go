@@ -80,7 +80,7 @@ func (o *options) printTable(cmd *cobra.Command) error {
 			return err
 		}
 	}
-	o.profile.CPU = o.table.NeedsCPU()
+	o.profile.CPU, o.profile.LeavesOnly = o.table.NeedsCPU(), !o.table.NeedsCallers()
 	// Lines come from the debug info that --no-inline would skip.
 	flatten := o.profile.Symbols.NoInline && o.table.NeedsLines()
 	o.profile.Symbols.NoInline = o.profile.Symbols.NoInline && !flatten

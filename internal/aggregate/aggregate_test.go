@@ -100,6 +100,9 @@ func TestLeafIsTheSamplesOwnAddress(t *testing.T) {
 	requireStacks(t, s.load(t, Options{}), map[string]uint64{
 		"init: a+10 a+20": 10, "init: k+2 a+30": 10, "init: a+40 a+50 a+60": 10, "init: a+1 a+2 a+3 [truncated]": 10,
 	})
+	requireStacks(t, s.load(t, Options{LeavesOnly: true}), map[string]uint64{
+		"init: a+10": 10, "init: k+2": 10, "init: a+40": 10, "init: a+1": 10,
+	})
 }
 
 func TestPerfsOffCPUSamplesComeAfterTheExit(t *testing.T) {

@@ -24,6 +24,9 @@ type Options struct {
 	Selection selection.Selection
 	// CPU keeps apart the samples of different CPUs.
 	CPU bool
+	// LeavesOnly cuts each stack to the sample's own address, for a view that
+	// shows no callers. Nothing is unwound then.
+	LeavesOnly bool
 	// Timeline fills Profile.Timeline.
 	Timeline bool
 	// Progress, if set, is told now and then how many more records are done.

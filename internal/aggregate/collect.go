@@ -25,6 +25,7 @@ type worker struct {
 	cache   *placeCache
 	sample  format.Sample
 	stack   []uint32
+	leaf    [1]replay.Frame
 	adder   adder
 
 	threads     map[uint32]*replay.Thread
@@ -70,9 +71,17 @@ func (w *worker) take(batch *replay.Batch) {
 // madeUpTimes is where perf puts its off-CPU samples, to sort them last.
 const madeUpTimes = 1 << 63
 
+func (w *worker) frames(item *replay.Item) (frames []replay.Frame, truncated bool) {
+	if w.options.LeavesOnly && w.sample.Event.Samples(format.SampleIP) {
+		w.leaf[0] = w.stacker.Leaf(item, &w.sample)
+		return w.leaf[:], false
+	}
+	return w.stacker.FramesFromLeaf(item, &w.sample)
+}
+
 func (w *worker) add(item *replay.Item, serial uint64) {
 	sample := &w.sample
-	frames, truncated := w.stacker.FramesFromLeaf(item, sample)
+	frames, truncated := w.frames(item)
 	stack := w.stack[:0]
 	for i := range frames {
 		frame := &frames[i]

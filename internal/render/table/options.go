@@ -76,6 +76,9 @@ func FillGraphArg(args []string) []string {
 // NeedsCPU reports whether the profile must keep CPUs apart for this table.
 func (o *Options) NeedsCPU() bool { return slices.Contains(o.Sort, keyCPU) }
 
+// NeedsCallers reports whether the profile must have whole stacks.
+func (o *Options) NeedsCallers() bool { return o.Children || !o.Graph.none }
+
 // NeedsLines reports whether the profile must have source lines.
 func (o *Options) NeedsLines() bool { return slices.Contains(o.Sort, keySourceLine) }
 
