@@ -20,7 +20,7 @@ int main(void) {
 	int fd = open("/dev/zero", O_RDONLY);
 	for (int i = 0; i < 10; i++)
 		sink += read(fd, buffer, i % 2 ? sizeof buffer : 1);
-	while (clock() < CLOCKS_PER_SEC / 2)
+	for (clock_t start = clock(); clock() - start < CLOCKS_PER_SEC / 2;)
 		outer();
 	return 0;
 }`
@@ -38,7 +38,7 @@ func TestARM64(t *testing.T) {
 
 	// Signed return addresses and no frame pointers: only unwinding finds this stack.
 	const stack = `(?m)^work;_start;.*;main;outer;inner \d+$`
-	inside := g.Run("gperf record -F 200 ./work && gperf report -o out.folded >/dev/null && cat out.folded")
+	inside := g.Run("gperf record -e cpu-clock -F 200 ./work && gperf report -o out.folded >/dev/null && cat out.folded")
 	expect(inside, inside.Stdout, stack)
 	outside := testenv.Run(t, testenv.Gperf(t), "report", "-i", g.Get("perf.data"), "--format", "folded", "-o", "-")
 	expect(outside, outside.Stdout, stack)

@@ -36,7 +36,7 @@ func namesDir(t *testing.T, name, source string) string {
 const renamedSource = `#include <time.h>
 volatile int sink;
 __attribute__((noinline)) void NAME(void) { for (int i = 0; i < 1000000; i++) sink++; }
-int main(void) { while (clock() < CLOCKS_PER_SEC / 20) NAME(); }
+int main(void) { for (clock_t start = clock(); clock() - start < CLOCKS_PER_SEC / 20;) NAME(); }
 `
 
 func TestRebuiltBinaryLendsNoNames(t *testing.T) {

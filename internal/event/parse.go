@@ -204,7 +204,9 @@ func (p *parser) probePoint(spec *Spec, suffix string) error {
 		return p.errorf("expected a function")
 	}
 	p.pos += n
-	spec.Point += suffix
+	// Arguments follow the function, after a space.
+	end := indexOutside(spec.Point, "(<", ")>", func(rest string) bool { return rest[0] == ' ' })
+	spec.Point = spec.Point[:end] + suffix + spec.Point[end:]
 	return nil
 }
 

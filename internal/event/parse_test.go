@@ -58,6 +58,7 @@ func TestParse(t *testing.T) {
 		"kprobe:f+4 a->b,kretprobe:g/period=2/":       "kprobe(|f+4 a->b) kprobe(|g%return)<period=2>",
 		"kprobe:file.c:12":                            "kprobe(|file.c:12)",
 		"uprobe:/lib/x.so:a::f<b,c>,cs":               "uprobe(/lib/x.so|a::f<b,c>) named(cs|)",
+		"kretprobe:f $retval":                         "kprobe(|f%return $retval)",
 		"uretprobe:odd:name:main":                     "uprobe(odd:name|main%return)",
 	} {
 		specs, err := Parse(argument)
