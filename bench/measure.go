@@ -123,7 +123,9 @@ func (b *bench) run(command string, limit time.Duration) (m measurement, err err
 		var cpu float64
 		times, _ := os.ReadFile(filepath.Join(dir, timesFile))
 		_, _ = fmt.Sscan(string(times), &m.workload, &cpu)
-		if m.peak = <-ownPeak; wrapsWorkload {
+		if m.peak = <-ownPeak; wrapsWorkload && m.cpu >= cpu {
+			// Less means that the tracer never waited for the workload, whose
+			// time is then not in its own.
 			m.cpu -= cpu
 		}
 	}

@@ -72,6 +72,7 @@ var formatRows = []row{
 	{name: "format: list", ours: "gperf list", peer: "perf list", peerName: "perf list", goal: "1x"},
 	{name: "format: decoding with the library", ours: "bench decode $in/go.data", peer: "perf report --stats -i $in/go.data", peerName: "perf report --stats", goal: "1x"},
 	{name: "format: go tool pprof -top of our profile", ours: "go tool pprof -top $in/go.pb.gz"},
+	{name: "format: report --labels none, then go tool pprof -top", ours: "gperf report --labels none -i $in/go.data && go tool pprof -top go.pb.gz", once: true},
 }
 
 var inputRows = []row{

@@ -29,7 +29,7 @@ func (m *mapping) contains(addr uint64) bool { return addr-m.start < m.end-m.sta
 // costs nothing, and workers can resolve a sample against the space as it was
 // while the replay has moved on.
 type space struct {
-	mapping
+	*mapping
 	priority    uint32
 	left, right *space
 }
@@ -42,7 +42,7 @@ func (s *space) find(addr uint64) *mapping {
 		case addr >= s.end:
 			s = s.right
 		default:
-			return &s.mapping
+			return s.mapping
 		}
 	}
 	return nil
@@ -53,10 +53,38 @@ func (s *space) with(m mapping) *space {
 	if m.end <= m.start {
 		return s
 	}
-	return join(join(s.below(m.start), leaf(m)), s.from(m.end))
+	return s.without(m.start, m.end).insert(leaf(m))
 }
 
-func (s *space) without(start, end uint64) *space { return join(s.below(start), s.from(end)) }
+// insert adds a new node that overlaps nothing.
+func (s *space) insert(node *space) *space {
+	if s == nil || node.priority > s.priority {
+		node.left, node.right = s.below(node.start), s.startingFrom(node.end)
+		return node
+	}
+	top := *s
+	if node.start < s.start {
+		top.left = s.left.insert(node)
+	} else {
+		top.right = s.right.insert(node)
+	}
+	return &top
+}
+
+// without copies nothing if the range is free, as most are.
+func (s *space) without(start, end uint64) *space {
+	for at := s; at != nil; {
+		switch {
+		case end <= at.start:
+			at = at.left
+		case start >= at.end:
+			at = at.right
+		default:
+			return join(s.below(start), s.from(end))
+		}
+	}
+	return s
+}
 
 // below returns the part of the space under addr.
 func (s *space) below(addr uint64) *space {
@@ -67,7 +95,10 @@ func (s *space) below(addr uint64) *space {
 		return s.left.below(addr)
 	}
 	part := *s
-	part.end, part.right = min(s.end, addr), s.right.below(addr)
+	if part.right = s.right.below(addr); s.end > addr {
+		part.mapping = new(*s.mapping)
+		part.end = addr
+	}
 	return &part
 }
 
@@ -96,7 +127,7 @@ func (s *space) startingFrom(addr uint64) *space {
 	return &part
 }
 
-func leaf(m mapping) *space { return &space{mapping: m, priority: rand.Uint32()} }
+func leaf(m mapping) *space { return &space{mapping: &m, priority: rand.Uint32()} }
 
 // join unites two spaces, of which low lies wholly under high.
 func join(low, high *space) *space {
@@ -119,7 +150,7 @@ func join(low, high *space) *space {
 func (s *space) each(visit func(*mapping)) {
 	if s != nil {
 		s.left.each(visit)
-		visit(&s.mapping)
+		visit(s.mapping)
 		s.right.each(visit)
 	}
 }
