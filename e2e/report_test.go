@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/pprof/profile"
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 
@@ -206,5 +207,19 @@ func TestDamagedCorpusGivesAResultOrAnError(t *testing.T) {
 				t.Errorf("from %s: %v", filepath.Base(recording), result)
 			}
 		}
+	}
+}
+
+// Each released format keeps a recording here, made in a guest. None may change.
+func TestReleasedRecordingsOpenWhole(t *testing.T) {
+	p, result := reportProfile(t, "-i", testenv.Source(t, "e2e/testdata/names-v1.data"))
+	leaves := samplesBy(p, func(s *profile.Sample) (names string) {
+		for _, line := range s.Location[0].Line {
+			names += fmt.Sprintf("%s %s:%d;", line.Function.Name, filepath.Base(line.Function.Filename), line.Line)
+		}
+		return names
+	})
+	if columnTotals(p)[0] != 42 || leaves["step spin.c:3;spin spin.c:4;"] != 36 || leaves["do_syscall_64 .:0;"] != 1 || leaves[""] != 0 {
+		t.Errorf("samples by leaf are %v: %s", leaves, result.Stderr)
 	}
 }
