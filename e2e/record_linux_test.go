@@ -238,6 +238,18 @@ func TestRecordWorkloadIsUndisturbed(t *testing.T) {
 	wantMessage(t, s.record("sh -c 'kill -SEGV $$'"), 128+11, "0 lost")
 }
 
+func TestRecordLeavesAnotherRecorderWhole(t *testing.T) {
+	s := newStudio(t)
+	s.shell(testenv.Tool(t, "perf") + " record -q -N -g -e cpu-clock -o outer.data gperf record -q ./subject burn 300").OK(t)
+	for name, wantID := range map[string]bool{"outer.data": false, "perf.data": true} {
+		script := s.shell("gperf script --show-mmap-events -G -i " + name).OK(t).Stdout
+		mapping := regexp.MustCompile(`MMAP2 .*r-xp .*/subject\n`).FindString(script)
+		if mapping == "" || strings.Contains(mapping, "<") != wantID || !strings.Contains(script, " burn+") {
+			t.Errorf("%s has the mapping %q, or lacks names", name, mapping)
+		}
+	}
+}
+
 func TestRecordLiveLine(t *testing.T) {
 	s := newStudio(t)
 	recorder := s.Start(t, testenv.Tool(t, "script"), "-qefc", "gperf record ./subject await done", "/dev/null")

@@ -48,6 +48,19 @@ func TestGuestRecordingStandsAlone(t *testing.T) {
 	})
 }
 
+// These kernels record the inode under an overlay, which stat does not show for
+// a file that was copied up.
+func TestGuestRecordNamesAFileOnOverlayfs(t *testing.T) {
+	recordInGuests(t, func(t *testing.T, g *testenv.Guest) {
+		g.LoadModule("overlay")
+		g.Run(`mkdir layers merged; mount -t tmpfs none layers; mkdir layers/lower layers/upper layers/work; touch layers/lower/program
+			mount -t overlay -o lowerdir=layers/lower,upperdir=layers/upper,workdir=layers/work none merged
+			cat subject >merged/program; chmod +x merged/program
+			gperf record -F 99 merged/program burn 300; umount merged layers`).OK(t)
+		wantWholeStacks(t, profileOf(t, g.Get("perf.data")))
+	})
+}
+
 func TestGuestRecordNamesBPFPrograms(t *testing.T) {
 	const record = "gperf record -F 99 --call-graph fp "
 	recordInGuests(t, func(t *testing.T, g *testenv.Guest) {

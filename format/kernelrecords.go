@@ -1,6 +1,9 @@
 package format
 
-const maxBuildIDSize = 20
+import "bytes"
+
+// MaxBuildIDSize is the most that a record holds of a build ID.
+const MaxBuildIDSize = 20
 
 // Mmap is an MMAP or MMAP2 record: a new mapping.
 type Mmap struct {
@@ -35,21 +38,33 @@ func (m *Mmap) code(c *codec, in bodyContext) {
 }
 
 func (m *Mmap) codeIdentity(c *codec, misc Misc) {
-	if misc&MiscMmapBuildID == 0 {
+	if misc&MiscMmapBuildID == 0 || !c.encoding && !holdsBuildID(c.buf) {
 		c.u32(&m.Major)
 		c.u32(&m.Minor)
 		c.u64(&m.Inode)
 		c.u64(&m.Generation)
 		return
 	}
-	id := m.BuildID[:min(len(m.BuildID), maxBuildIDSize)]
+	id := m.BuildID[:min(len(m.BuildID), MaxBuildIDSize)]
 	size := uint8(len(id))
 	c.u8(&size)
 	c.pad(3)
-	c.bytes(&id, maxBuildIDSize)
+	c.bytes(&id, MaxBuildIDSize)
 	if !c.encoding {
-		m.BuildID = id[:min(int(size), len(id))]
+		m.BuildID = id[:size]
 	}
+}
+
+// holdsBuildID reports whether fields are a size and a build ID with zeroes
+// around it. The flag alone does not tell: while one recorder asks for build
+// IDs, the kernel also sets it in the records of others, which have inodes.
+func holdsBuildID(fields []byte) bool {
+	if len(fields) < 4+MaxBuildIDSize {
+		return false
+	}
+	size := int(fields[0])
+	return size > 0 && size <= MaxBuildIDSize && string(fields[1:4]) == "\x00\x00\x00" &&
+		len(bytes.TrimRight(fields[4:][:MaxBuildIDSize], "\x00")) <= size
 }
 
 // Lost counts the records, of any event, that a full ring refused. The kernel

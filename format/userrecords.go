@@ -16,10 +16,10 @@ type BuildID struct {
 
 func (b *BuildID) header() (RecordType, Misc) { return RecordBuildID, b.Mode | MiscBuildIDSize }
 func (b *BuildID) code(c *codec, in bodyContext) {
-	id := b.ID[:min(len(b.ID), maxBuildIDSize)]
+	id := b.ID[:min(len(b.ID), MaxBuildIDSize)]
 	size := uint8(len(id))
 	c.i32(&b.PID)
-	c.bytes(&id, maxBuildIDSize)
+	c.bytes(&id, MaxBuildIDSize)
 	c.u8(&size)
 	c.pad(3)
 	if c.encoding {

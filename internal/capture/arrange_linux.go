@@ -21,14 +21,9 @@ const (
 // their attrs to the target and adds the session's own events.
 func (s *Session) arrange() {
 	s.sortEvents()
-	// Older kernels refuse these two.
 	var readLost format.ReadFormat
-	var buildID format.AttrFlags
-	if supported(format.Attr{ReadFormat: format.ReadLost}) {
+	if event.Host().Try(dummy(format.Attr{ReadFormat: format.ReadLost}), -1) == nil { // from Linux 6.0
 		readLost = format.ReadLost
-	}
-	if supported(format.Attr{Flags: format.FlagBuildID}) {
-		buildID = format.FlagBuildID
 	}
 
 	var leader *Event
@@ -49,7 +44,7 @@ func (s *Session) arrange() {
 		dataMappings = dataMappings || e.CallGraph.Mode == event.StacksDWARF || e.Samples(format.SampleAddr)
 	}
 
-	flags := taskFlags | buildID
+	flags := taskFlags
 	if dataMappings {
 		flags |= format.FlagMmapData
 	}
@@ -156,8 +151,6 @@ func dummy(attr format.Attr) format.Attr {
 	attr.Flags |= format.FlagDisabled | format.FlagExcludeKernel | format.FlagExcludeHV
 	return attr
 }
-
-func supported(attr format.Attr) bool { return event.Host().Try(dummy(attr), -1) == nil }
 
 func sysctl(name string) (value int, ok bool) {
 	text, _ := os.ReadFile("/proc/sys/kernel/" + name)

@@ -218,12 +218,19 @@ func (d *drainer) drain(r *ring, take func(r *ring, record format.Record, encode
 
 func (d *drainer) takeSideRecord(r *ring, record format.Record, encoded []byte) {
 	switch record.Type {
-	case format.RecordMmap2, format.RecordBPFEvent, format.RecordLost:
-		switch body, _, _ := d.Layout.Decode(record); body := body.(type) {
+	case format.RecordMmap2:
+		// The flag is left over from another recorder that asked for build IDs.
+		record.Misc &^= format.MiscMmapBuildID
+		fallthrough
+	case format.RecordBPFEvent, format.RecordLost:
+		switch body, origin, _ := d.Layout.Decode(record); body := body.(type) {
 		case *format.Mmap:
 			if body.Prot&unix.PROT_EXEC != 0 {
-				d.config.Mapped(body)
+				age := time.Duration(d.Now() - origin.Time)
+				d.config.Mapped(body, time.Now().Add(-age))
 			}
+			d.block = d.Layout.Append(d.block, body, record.Misc, origin)
+			return
 		case *format.BPFEvent:
 			if body.Kind == format.BPFLoad {
 				d.programs.add(body.ID)

@@ -60,7 +60,7 @@ func (s *Session) layOut() {
 	first := s.Events[0]
 	for _, watcher := range s.watchers {
 		first.IDs = append(first.IDs, watcher.IDs...)
-		first.Flags |= watcher.Flags & (taskFlags | codeFlags | format.FlagBuildID | format.FlagMmapData | format.FlagContextSwitch)
+		first.Flags |= watcher.Flags & (taskFlags | codeFlags | format.FlagMmapData | format.FlagContextSwitch)
 	}
 	described := make([]*format.Event, len(s.Events))
 	for i, e := range s.Events {

@@ -46,8 +46,8 @@ type Config struct {
 
 	// Mapped learns of each executable mapping of a process at once, long
 	// before Read returns its record, while the process is likely to be alive.
-	// Calls may overlap.
-	Mapped func(*format.Mmap)
+	// It may give the record a build ID. Calls may overlap.
+	Mapped func(m *format.Mmap, at time.Time)
 	// Logf receives the details that -v shows.
 	Logf func(format string, args ...any)
 }
@@ -114,7 +114,7 @@ func Open(config Config) (*Session, error) {
 		config.Logf = func(string, ...any) {}
 	}
 	if config.Mapped == nil {
-		config.Mapped = func(*format.Mmap) {}
+		config.Mapped = func(*format.Mmap, time.Time) {}
 	}
 	s := &Session{config: config, Clock: *cmp.Or(config.Clock, new(int32(unix.CLOCK_MONOTONIC))), byID: map[uint64]*Descriptor{}}
 	s.Target = &s.config.Target

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -62,7 +63,7 @@ func (s *Session) synthesizeProcess(dst []byte, pid int) []byte {
 		switch {
 		case !ok:
 		case mapping.Prot&unix.PROT_EXEC != 0:
-			s.config.Mapped(&mapping)
+			s.config.Mapped(&mapping, time.Now())
 			dst = s.Layout.Append(dst, &mapping, format.ModeUser, format.Origin{})
 		case s.tracker.Has(format.FlagMmapData) && mapping.Prot&unix.PROT_READ != 0:
 			dst = s.Layout.Append(dst, &mapping, format.ModeUser|format.MiscMmapData, format.Origin{})

@@ -95,12 +95,9 @@ func Run(options Options) (status int, err error) {
 	clock := cmp.Or(options.Capture.Clock, new(int32(unix.CLOCK_MONOTONIC)))
 	r := &recorder{Options: options, store: symbol.NewStore(symbol.Options{Live: true, Monotonic: *clock == unix.CLOCK_MONOTONIC})}
 	defer r.store.Close()
-	r.Capture.Mapped = func(m *format.Mmap) { r.store.Binary(symbol.RefOf(m, false)).Hold(m.PID, m.Start, m.Start+m.Size) }
+	r.Capture.Mapped = r.store.Hold
 	if isStdout(r.Output) {
 		r.Capture.Stdout = os.Stderr
-	} else if os.Geteuid() == 0 {
-		// Reading kallsyms takes longer than a short run does.
-		r.store.PreloadKernel()
 	}
 	if r.session, err = capture.Open(r.Capture); err != nil {
 		return 0, err

@@ -20,6 +20,12 @@ type openFile struct {
 	elf  *objfile.File // nil if it is no ELF file
 }
 
+// changed reports whether the file was written since it was opened.
+func (f *openFile) changed() bool {
+	now, err := f.file.Stat()
+	return err == nil && (now.Size() != f.info.Size() || !now.ModTime().Equal(f.info.ModTime()))
+}
+
 // A fileSet owns a store's descriptors, and keeps their number within a
 // budget, so that the rest of the program never runs out.
 type fileSet struct {

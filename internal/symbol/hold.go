@@ -7,7 +7,9 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
+	"gperf/format"
 	"gperf/internal/objfile"
 )
 
@@ -17,67 +19,63 @@ type hold struct {
 	file  *openFile
 	id    []byte        // of file, when it was opened
 	debug *objfile.File // from the process's own file system
+	// latest is what a Ref's inode held when it was last mapped, and tooLate is
+	// set if that had changed before it could be looked at.
+	latest  sighting
+	tooLate bool
 	// For JIT code: the process's /tmp if it is not ours, and the name of its
 	// map, which has the PID that the process knows itself by.
 	folder  *openFile
 	mapName string
 }
 
-// Hold keeps the file that process pid maps from start to end, so that it can
-// lend its names even if it is deleted or replaced, or lies in a container
-// that is gone by then. A recorder calls it for each mapping as soon as it
-// learns of it. Once the file is held, further calls cost nothing.
-func (b *Binary) Hold(pid int32, start, end uint64) {
-	if b.Ref.Kind != JIT && (b.Ref.Kind != File || !strings.HasPrefix(b.Ref.Path, "/")) {
+// Hold keeps the file behind a mapping that was made at the given time, so that
+// it can lend its names even if it is deleted or replaced, or lies in a
+// container that is gone by then. It also puts the file's build ID in the place
+// of m's inode. A recorder calls it for each mapping as soon as it learns of it.
+func (s *Store) Hold(m *format.Mmap, mapped time.Time) {
+	proc := "/proc/" + strconv.Itoa(int(m.PID))
+	b := s.Binary(RefOf(m, false))
+	if b.Ref.Kind == JIT {
+		b.holdPerfMap(proc)
+	}
+	if b.Ref.Kind != File || !strings.HasPrefix(m.Path, "/") {
 		return
 	}
-	h := &b.hold
+	seen := b.sight(proc, m, mapped)
+	if seen.file == nil {
+		return
+	}
+	if len(seen.id) > 0 && len(seen.id) <= format.MaxBuildIDSize {
+		m.BuildID, m.Major, m.Minor, m.Inode, m.Generation = seen.id, 0, 0, 0, 0
+		b = s.Binary(RefOf(m, false))
+	}
+	b.holdFile(proc, seen)
+}
+
+func (b *Binary) holdFile(proc string, seen sighting) {
+	s, h, path := b.store, &b.hold, b.Ref.filePath()
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	switch proc := "/proc/" + strconv.Itoa(int(pid)); {
-	case h.file != nil && b.store.files.isOpen(h.file):
-	case b.Ref.Kind == JIT:
-		b.holdPerfMap(proc)
-	default:
-		b.holdFile(proc, fmt.Sprintf("%s/map_files/%x-%x", proc, start, end))
-	}
-}
-
-func (b *Binary) holdFile(proc, mapping string) {
-	s, h, path := b.store, &b.hold, b.Ref.filePath()
-	// map_files needs privilege and root needs the file to have a name still.
-	// By now any of them may lead to another file, so each is checked.
-	for _, candidate := range []string{mapping, proc + "/root" + path, proc + "/exe", path} {
-		f, err := s.files.open(candidate)
-		if err != nil {
-			continue
-		}
-		if !b.isMapped(f) {
-			s.files.close(f)
-			continue
-		}
-		if f.elf != nil {
-			f.elf.Path, h.id = path, f.elf.BuildID()
-			if here, err := os.Stat(path); (err != nil || !os.SameFile(here, f.info)) && !s.selfContained(f.elf) {
-				h.debug = s.debugFileUnder(proc+"/root", f.elf, string(h.id), path)
-			}
-		}
-		h.file = f
-		s.files.release(f)
+	if s.files.isOpen(h.file) {
 		return
 	}
-}
-
-func (b *Binary) isMapped(f *openFile) bool {
-	if b.Ref.BuildID != "" {
-		return f.elf != nil && sameBuildID(b.Ref.BuildID, f.elf.BuildID())
+	if h.file, h.id = seen.file, seen.id; h.file.elf == nil {
+		return
 	}
-	return b.sameInode(inodeOf(f))
+	if here, err := os.Stat(path); (err != nil || !os.SameFile(here, h.file.info)) && !s.selfContained(h.file.elf) {
+		h.debug = s.debugFileUnder(proc+"/root", h.file.elf, string(h.id), path)
+	}
 }
 
 // holdPerfMap holds the map if it exists, and else the folder where it will.
 func (b *Binary) holdPerfMap(proc string) {
 	s, h := b.store, &b.hold
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if s.files.isOpen(h.file) {
+		return
+	}
 	if h.mapName == "" {
 		status, err := os.ReadFile(proc + "/status")
 		if err != nil {
@@ -139,15 +137,12 @@ func (b *Binary) heldObject() (object, debug *objfile.File) {
 func (h *hold) overwritten() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.file == nil || h.file.elf == nil {
-		return false
+	if h.tooLate || h.file == nil || h.file.elf == nil || !h.file.changed() {
+		return h.tooLate
 	}
-	now, err := h.file.file.Stat()
-	if err != nil || now.Size() == h.file.info.Size() && now.ModTime().Equal(h.file.info.ModTime()) {
-		return false
-	}
-	again, err := objfile.New("", h.file.file, now.Size())
-	return err != nil || now.Size() != h.file.info.Size() || h.id == nil || !bytes.Equal(again.BuildID(), h.id)
+	size := whole(h.file.file).Size()
+	again, err := objfile.New("", h.file.file, size)
+	return err != nil || size != h.file.info.Size() || h.id == nil || !bytes.Equal(again.BuildID(), h.id)
 }
 
 func (h *hold) object() *objfile.File {

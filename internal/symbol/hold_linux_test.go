@@ -2,12 +2,13 @@ package symbol
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
+	"gperf/format"
 	"gperf/internal/testenv"
 )
 
@@ -29,19 +30,29 @@ int main(int argc, char **argv) {
 	if (argc > 1) fputs("1000 10 generated\n", fopen(text, "w"));
 }`
 
+func holdMapping(s *Store, m format.Mmap, mapped time.Time) *Binary {
+	s.Hold(&m, mapped)
+	return s.Binary(RefOf(&m, false))
+}
+
+// holdPath holds a file as if a process that is gone had mapped it.
+func holdPath(t *testing.T, s *Store, path string, mapped time.Time) *Binary {
+	t.Helper()
+	ref := inodeRef(t, path)
+	return holdMapping(s, format.Mmap{Path: path, Major: ref.Major, Minor: ref.Minor, Inode: ref.Inode, Generation: ref.Generation}, mapped)
+}
+
 // holdCode holds the first executable mapping of a sleeper, and returns it.
 func holdCode(t *testing.T, s *Store, p *testenv.Process) (b *Binary, pid int32) {
 	t.Helper()
 	testenv.Eventually(t, "the program to start", func() bool { return strings.Contains(p.Stdout(), "\n") })
 	number, _ := strconv.Atoi(strings.TrimSpace(p.Stdout()))
 	for line := range strings.Lines(string(read(t, fmt.Sprintf("/proc/%d/maps", number)))) {
-		var ref Ref
-		var start, end, offset uint64
-		if n, _ := fmt.Sscanf(line, "%x-%x r-xp %x %x:%x %d", &start, &end, &offset, &ref.Major, &ref.Minor, &ref.Inode); n == 6 {
-			ref.Path = strings.TrimSpace(line[strings.Index(line, "/"):])
-			b = s.Binary(ref)
-			b.Hold(int32(number), start, end)
-			return b, int32(number)
+		m := format.Mmap{PID: int32(number)}
+		var end uint64
+		if n, _ := fmt.Sscanf(line, "%x-%x r-xp %x %x:%x %d", &m.Start, &end, &m.Offset, &m.Major, &m.Minor, &m.Inode); n == 6 {
+			m.Path, m.Size = strings.TrimSpace(line[strings.Index(line, "/"):]), end-m.Start
+			return holdMapping(s, m, time.Now()), m.PID
 		}
 	}
 	t.Fatal("no code is mapped")
@@ -85,14 +96,30 @@ func TestHoldOutlivesAContainer(t *testing.T) {
 	p := testenv.Cmd{Dir: filepath.Dir(program)}.Start(t, testenv.Tool(t, "unshare"), "--mount", "--pid", "--fork",
 		"sh", "-ec", "mount -t tmpfs none /tmp; cp sleeper sleeper.dbg /tmp; exec /tmp/sleeper map")
 	code, pid := holdCode(t, s, p)
-	generated := s.Binary(Ref{Kind: JIT, PID: pid})
-	generated.Hold(pid, 0x1000, 0x2000)
+	generated := holdMapping(s, format.Mmap{PID: pid, Path: "//anon"}, time.Now())
 	finish(t, p, pid)
 
 	report := newStore(t, Options{Features: withNames(s.Export(map[*Binary][]uint64{code: {offset}, generated: {0x1008}}))})
 	expectName(t, report.Binary(code.Ref), offset, "held_name")
 	generated = report.Binary(generated.Ref)
 	expectName(t, generated, generated.JITOffset(0x1008, 1), "generated")
+}
+
+func TestHoldTellsVersionsOfOneInodeApart(t *testing.T) {
+	t.Parallel()
+	dir, offset := versions(t, "")
+	s, path := newStore(t, Options{Live: true}), filepath.Join(dir, "program")
+	shell(t, dir, "cp old program; touch -d yesterday program")
+	first := holdPath(t, s, path, time.Now())
+	shell(t, dir, "cp new program")
+	second := holdPath(t, s, path, time.Now())
+	seenTooLate := holdPath(t, s, path, time.Now().Add(-time.Hour))
+	if first.Ref.BuildID == "" || second.Ref.BuildID == "" || seenTooLate.Ref.BuildID != "" {
+		t.Errorf("the mappings are %+v, %+v and %+v", first.Ref, second.Ref, seenTooLate.Ref)
+	}
+	expectName(t, first, offset, "")
+	expectName(t, second, offset, "new_name")
+	expectName(t, seenTooLate, offset, "")
 }
 
 func TestHoldStaysWithinItsBudget(t *testing.T) {
@@ -103,8 +130,7 @@ func TestHoldStaysWithinItsBudget(t *testing.T) {
 	var held []*Binary
 	for i := range 10 {
 		path := copyFile(t, filepath.Join(dir, "old"), filepath.Join(dir, strconv.Itoa(i)))
-		held = append(held, s.Binary(inodeRef(t, path)))
-		held[i].Hold(int32(os.Getpid()), 0, 0)
+		held = append(held, holdPath(t, s, path, time.Now()))
 		held[0].Object()
 	}
 	if len(s.files.all) != 4 {

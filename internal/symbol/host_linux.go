@@ -51,7 +51,9 @@ func RunningVDSO() *objfile.File {
 
 func inodeOf(f *openFile) inode {
 	stat := f.info.Sys().(*syscall.Stat_t)
-	here := inode{major: unix.Major(stat.Dev), minor: unix.Minor(stat.Dev), number: stat.Ino}
+	here := inode{major: unix.Major(stat.Dev), minor: unix.Minor(stat.Dev), number: stat.Ino, changed: time.Unix(stat.Ctim.Unix())}
+	var system unix.Statfs_t
+	here.overlaid = unix.Fstatfs(int(f.file.Fd()), &system) == nil && system.Type == unix.OVERLAYFS_SUPER_MAGIC
 	// FS_IOC_GETVERSION differs from FS_IOC_GETFLAGS only in its letter.
 	const getVersion = unix.FS_IOC_GETFLAGS&^0xff00 | 'v'<<8
 	var generation uint64 // the request declares a long, but is given an int

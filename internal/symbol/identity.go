@@ -29,8 +29,10 @@ type machine struct {
 type inode struct {
 	major, minor       uint32
 	number, generation uint64 // zero if unknown
-	// born is not recorded; it is when the inode here was made, or zero.
-	born time.Time
+	// The rest is not recorded. born is when the inode here was made, or zero,
+	// and changed when it was last written or renamed.
+	born, changed time.Time
+	overlaid      bool
 }
 
 // verify returns why f is not the recorded file, or nil if it is. id is the

@@ -103,12 +103,6 @@ func NewStore(options Options) *Store {
 	return s
 }
 
-// PreloadKernel starts to read /proc/kallsyms, which the kernel is slow to
-// produce, so that a recorder can overlap that with its own start.
-func (s *Store) PreloadKernel() {
-	go func() { _, _ = s.liveKallsyms() }() // the result is kept for the first lookup
-}
-
 // Close closes every file that the store opened or holds.
 func (s *Store) Close() { s.files.closeAll() }
 

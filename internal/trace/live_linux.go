@@ -5,7 +5,6 @@ import (
 	"os"
 	"syscall"
 
-	"gperf/format"
 	"gperf/internal/bpfevent"
 	"gperf/internal/capture"
 	"gperf/internal/event"
@@ -69,7 +68,7 @@ func Live(options Options, view View, symbols symbol.Options) (result Result, er
 		return result, err
 	}
 	if options.CallGraph.Mode != event.StacksNone {
-		config.Mapped = func(m *format.Mmap) { store.Binary(symbol.RefOf(m, false)).Hold(m.PID, m.Start, m.Start+m.Size) }
+		config.Mapped = store.Hold
 	}
 	session, err := capture.Open(config)
 	if err != nil {
