@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -36,11 +38,16 @@ func (e absentError) Error() string { return string(e) + " is absent" }
 // compare runs a row's commands in turn and prints the row.
 func (b *bench) compare(r row) error {
 	var c comparison
-	for range b.runs {
-		for _, side := range []struct {
+	for run := range cmp.Or(r.runs, b.runs) {
+		sides := []struct {
 			command string
 			results *[]measurement
-		}{{r.ours, &c.ours}, {r.peer, &c.peer}, {r.bare, &c.bare}} {
+		}{{r.ours, &c.ours}, {r.peer, &c.peer}, {r.bare, &c.bare}}
+		// A command leaves the machine warmer or dirtier for the next one.
+		if run%2 == 1 {
+			slices.Reverse(sides)
+		}
+		for _, side := range sides {
 			if side.command == "" {
 				continue
 			}
@@ -60,9 +67,6 @@ func (b *bench) compare(r row) error {
 				b.slowResults[side.command], c.peerOnce = m, isPeer
 			}
 			*side.results = append(*side.results, m)
-		}
-		if r.once {
-			break
 		}
 	}
 	c.print(r)

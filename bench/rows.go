@@ -17,7 +17,8 @@ type row struct {
 	goal       string
 	// bare is the workload without a recorder, for the slowdown.
 	bare string
-	once bool
+	// runs, if set, takes the place of -runs.
+	runs int
 }
 
 const (
@@ -48,7 +49,7 @@ var mainRows = []row{
 	versusScript("main: script, C++ stack copies", "script --no-inline", "cxx.data", "5x"),
 	{name: "main: record true", ours: "gperf record true", peer: "perf record -g true", peerName: "perf record -g", goal: "8x"},
 	{name: "main: record a million tracepoint hits", ours: "gperf record --call-graph fp " + tracepoints, peer: "perf record -g " + tracepoints, peerName: "perf record -g", goal: "1x, none lost", bare: calls},
-	{name: "main: record a busy build", ours: "gperf record -F 999 -- " + busyBuild, peer: "perf record --call-graph dwarf -F 999 -- " + busyBuild, peerName: "perf record --call-graph dwarf", goal: "no more slowdown", bare: busyBuild},
+	{name: "main: record a busy build", ours: "gperf record -F 999 -- " + busyBuild, peer: "perf record --call-graph dwarf -F 999 -- " + busyBuild, peerName: "perf record --call-graph dwarf", goal: "no more slowdown", bare: busyBuild, runs: 15},
 	{name: "main: trace a million calls", ours: "gperf trace -o out -- " + calls, peer: "perf trace -o out -- " + calls, peerName: "perf trace", goal: "10x, none lost", bare: calls},
 	{name: "main: report --stdio with call graphs", ours: "gperf report --stdio --no-inline -g -i $in/go.data", peer: "perf report --stdio --no-inline -i $in/go.data", peerName: "perf report --stdio --no-inline", goal: "20x"},
 }
@@ -72,7 +73,7 @@ var formatRows = []row{
 	{name: "format: list", ours: "gperf list", peer: "perf list", peerName: "perf list", goal: "1x"},
 	{name: "format: decoding with the library", ours: "bench decode $in/go.data", peer: "perf report --stats -i $in/go.data", peerName: "perf report --stats", goal: "1x"},
 	{name: "format: go tool pprof -top of our profile", ours: "go tool pprof -top $in/go.pb.gz"},
-	{name: "format: report --labels none, then go tool pprof -top", ours: "gperf report --labels none -i $in/go.data && go tool pprof -top go.pb.gz", once: true},
+	{name: "format: report --labels none, then go tool pprof -top", ours: "gperf report --labels none -i $in/go.data && go tool pprof -top go.pb.gz", runs: 1},
 }
 
 var inputRows = []row{
@@ -98,5 +99,5 @@ var scalingRows = []row{
 	{name: "scaling: unwinding on two cores", ours: "taskset -c 0,1 gperf report -i $in/cxx.data", peer: "taskset -c 0 gperf report -i $in/cxx.data", peerName: "one core"},
 	{name: "scaling: a tenth of the samples", ours: "gperf report -i $in/go-tenth.data", peer: "gperf report -i $in/go.data", peerName: "all of them", goal: "at most 10x"},
 	{name: "scaling: the same stacks, a tenth as often", ours: "gperf report -i $in/go-tenth.data", peer: "gperf report -i $in/go-repeated.data", peerName: "ten times as often", goal: "the same peak"},
-	{name: "scaling: recording a tenth as long", ours: "gperf record -- timed " + compile + " -fsyntax-only", peer: "gperf record -- timed sh -c 'for i in $(seq {10}); do " + compile + " -fsyntax-only; done'", peerName: "ten times as long", goal: "the same peak", once: true},
+	{name: "scaling: recording a tenth as long", ours: "gperf record -- timed " + compile + " -fsyntax-only", peer: "gperf record -- timed sh -c 'for i in $(seq {10}); do " + compile + " -fsyntax-only; done'", peerName: "ten times as long", goal: "the same peak", runs: 1},
 }

@@ -51,6 +51,9 @@ func (c *comparison) print(r row) {
 			notes = append(notes, side.name+": "+strings.Join(facts, ", "))
 		}
 	}
+	if r.runs > 1 {
+		notes = append(notes, fmt.Sprint(r.runs, " runs"))
+	}
 	if c.peerOnce {
 		notes = append(notes, "peer ran once")
 	}
