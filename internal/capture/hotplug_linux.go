@@ -21,6 +21,10 @@ import (
 // followHotplug reopens the events of the CPUs that have come back. It runs
 // between rounds.
 func (l *drainLoop) followHotplug() {
+	if time.Since(l.devicesSeen) < roundInterval {
+		return
+	}
+	l.devicesSeen = time.Now()
 	// Asking a CPU interrupts it, so that waits until some device has changed.
 	changes, _ := os.ReadFile("/sys/kernel/uevent_seqnum")
 	if bytes.Equal(changes, l.deviceChanges) {

@@ -13,8 +13,12 @@ import (
 	"gperf/internal/text"
 )
 
-// defaultWindow is how much --overwrite keeps without -m.
-const defaultWindow = 16 << 20
+const (
+	// defaultWindow is how much --overwrite keeps without -m.
+	defaultWindow = 16 << 20
+	// flushInterval spares a busy run a flush at each of its many rounds.
+	flushInterval = 100 * time.Millisecond
+)
 
 // output writes the records into one file, or one file after another.
 type output struct {
@@ -41,10 +45,10 @@ type output struct {
 
 // piece is the file being written.
 type piece struct {
-	destination *Destination
-	writer      *format.Writer
-	opened      time.Time
-	introduced  bool
+	destination     *Destination
+	writer          *format.Writer
+	opened, flushed time.Time
+	introduced      bool
 	// unflushed counts bytes, and unmarked is set until a round marker follows.
 	unflushed      int64
 	unmarked       bool
@@ -163,7 +167,7 @@ func (o *output) flush() error {
 		return err
 	}
 	o.totalSamples.Add(o.samples - o.flushedSamples)
-	o.unflushed, o.flushedSamples = 0, o.samples
+	o.unflushed, o.flushedSamples, o.flushed = 0, o.samples, time.Now()
 	o.totalSize.Store(o.sizeAside + o.writer.Size())
 	if o.MaxSize > 0 && o.totalSize.Load() >= o.MaxSize {
 		o.full = true
@@ -172,16 +176,22 @@ func (o *output) flush() error {
 	return nil
 }
 
-// endRound flushes, and starts a new file if that was asked for or is due.
+// endRound marks the round, and flushes or starts a new file if that is due.
 func (o *output) endRound(asked bool) error {
 	if !o.full && (asked || o.Switch.Age > 0 && time.Since(o.opened) >= o.Switch.Age) {
 		return o.switchFile()
 	}
-	if !o.unmarked {
+	if o.unmarked {
+		o.unmarked = false
+		if err := o.writer.WriteRecord(format.Record{Type: format.RecordFinishedRound}); err != nil {
+			return err
+		}
+		o.unflushed += format.HeaderSize
+	}
+	if o.unflushed == 0 || time.Since(o.flushed) < flushInterval {
 		return nil
 	}
-	o.unmarked = false
-	return cmp.Or(o.writer.WriteRecord(format.Record{Type: format.RecordFinishedRound}), o.flush())
+	return o.flush()
 }
 
 func (o *output) switchFile() error {

@@ -13,6 +13,8 @@ type pipeline struct {
 	work, ordered, free chan *Batch
 	running             sync.WaitGroup
 	failed              atomic.Bool
+	idleLock            sync.Mutex
+	idle                []func(*Batch)
 	// err and damage belong to the in-order goroutine until wait returns.
 	err    error
 	damage damage
@@ -26,11 +28,12 @@ func startPipeline(newWorker func() func(*Batch), inOrder func(*Batch) error) *p
 		p.free <- &Batch{done: make(chan struct{}, 1)}
 	}
 	for range workers {
-		work := newWorker()
+		p.idle = append(p.idle, newWorker())
+	}
+	for range workers {
 		p.running.Go(func() {
 			for batch := range p.work {
-				work(batch)
-				batch.done <- struct{}{}
+				p.process(batch)
 			}
 		})
 	}
@@ -46,6 +49,22 @@ func startPipeline(newWorker func() func(*Batch), inOrder func(*Batch) error) *p
 		}
 	})
 	return p
+}
+
+// process gives a batch to the worker that finished last. Under a light load
+// that is always the same one, so only its caches have to be filled.
+func (p *pipeline) process(batch *Batch) {
+	p.idleLock.Lock()
+	work := p.idle[len(p.idle)-1]
+	p.idle = p.idle[:len(p.idle)-1]
+	p.idleLock.Unlock()
+
+	work(batch)
+
+	p.idleLock.Lock()
+	p.idle = append(p.idle, work)
+	p.idleLock.Unlock()
+	batch.done <- struct{}{}
 }
 
 func (p *pipeline) submit(batch *Batch) {
