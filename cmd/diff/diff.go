@@ -124,6 +124,7 @@ func (o *options) load(paths []string) (profiles [2]*aggregate.Profile, err erro
 			return profiles, fmt.Errorf("%s: there is no such recording; name two, as in 'gperf diff old.data new.data'", text.Safe(path))
 		}
 	}
+	cli.TuneHeap()
 	var loading errgroup.Group
 	for i := range profiles {
 		loading.Go(func() (err error) {

@@ -100,11 +100,8 @@ func (o *options) printTable(cmd *cobra.Command) error {
 }
 
 // releaseLoader frees the tables that built the profile, so that a view's own
-// reuse their memory. What remains has few pointers and is cheap to collect often.
-func releaseLoader() {
-	debug.SetGCPercent(25)
-	runtime.GC()
-}
+// reuse their memory.
+func releaseLoader() { runtime.GC() }
 
 // printFacts prints what needs no replay: headers and record counts.
 func (o *options) printFacts(cmd *cobra.Command) error {
@@ -161,6 +158,7 @@ func (o *options) serve(cmd *cobra.Command) error {
 	if err := pprof.Write(&encoded, profile, o.labels.Labels); err != nil {
 		return err
 	}
+	debug.SetGCPercent(100) // pprof's model is all pointers
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	return server.Serve(ctx, encoded.Bytes(), cmd.ErrOrStderr())

@@ -42,7 +42,13 @@ func Build(recording *input.Recording, options Options) (*Profile, error) {
 	}
 	store := recording.NewStore(options.Symbols)
 	defer store.Close()
-	c := &collector{options: options, filter: filter, player: replay.NewPlayer(recording.Reader, &recording.Features, store)}
+	c := &collector{options: options, filter: filter, samples: newSampleTable(), player: replay.NewPlayer(recording.Reader, &recording.Features, store)}
+	// In a pipe, the build ID that decides on a binary's names may come last.
+	if !recording.Pipe {
+		var finish func()
+		c.scout, finish = startScout()
+		defer finish()
+	}
 	err = c.player.Run(c.newWorker, func(batch *replay.Batch) error {
 		if options.Progress != nil {
 			options.Progress(len(batch.Items))
@@ -71,8 +77,9 @@ func Build(recording *input.Recording, options Options) (*Profile, error) {
 	locations, threads := c.fillLocations(p), c.fillThreads(p)
 	p.Samples = c.samples.drain(serials, func(s *Sample) {
 		s.Thread = threads[s.Thread]
-		for i, id := range s.Stack {
-			s.Stack[i] = locations[id]
+		stack := s.Stack()
+		for i, id := range stack {
+			stack[i] = locations[id]
 		}
 	})
 	c.fillTimes(p, recording.Features.Clock)
@@ -90,8 +97,7 @@ func describeEvent(event *format.Event) Event {
 }
 
 func (p *Profile) total() {
-	for i := range p.Samples {
-		s := &p.Samples[i]
+	for _, s := range p.Samples {
 		p.Events[s.Event].Samples += s.Count
 		p.Events[s.Event].Period += s.Period
 	}
@@ -121,15 +127,8 @@ func (c *collector) fillTimes(p *Profile, clock format.ClockData) {
 // fillLocations names the places, in order of binary and offset. It returns
 // the index in p.Locations of each place's number.
 func (c *collector) fillLocations(p *Profile) (renumber []uint32) {
-	type numbered struct {
-		place
-		id uint32
-	}
-	var places []numbered
-	for id, place := range c.places.list() {
-		places = append(places, numbered{place, uint32(id)})
-	}
-	slices.SortFunc(places, func(a, b numbered) int {
+	places := c.places.drain()
+	slices.SortFunc(places, func(a, b place) int {
 		if a.binary != b.binary {
 			return cmp.Compare(a.binary, b.binary)
 		}

@@ -14,7 +14,8 @@ type collector struct {
 	filter  *selection.Filter
 	player  *replay.Player
 	places  placeTable
-	samples sampleTable
+	samples *sampleTable
+	scout   *scout
 	workers []*worker
 }
 
@@ -22,11 +23,12 @@ type collector struct {
 type worker struct {
 	*collector
 	stacker *replay.Stacker
-	cache   *placeCache
 	sample  format.Sample
-	stack   []uint32
 	leaf    [1]replay.Frame
 	adder   adder
+	// found holds the frames of all the batch's samples, and ids their numbers.
+	found []place
+	ids   []uint32
 
 	threads     map[uint32]*replay.Thread
 	lastThread  *replay.Thread
@@ -40,7 +42,7 @@ type worker struct {
 
 func (c *collector) newWorker() func(*replay.Batch) {
 	w := &worker{
-		collector: c, stacker: c.player.NewStacker(), adder: adder{table: &c.samples},
+		collector: c, stacker: c.player.NewStacker(), adder: adder{table: c.samples},
 		threads: map[uint32]*replay.Thread{}, hidden: map[int]uint64{}, first: math.MaxUint64,
 	}
 	c.workers = append(c.workers, w)
@@ -48,9 +50,6 @@ func (c *collector) newWorker() func(*replay.Batch) {
 }
 
 func (w *worker) take(batch *replay.Batch) {
-	if w.cache == nil {
-		w.cache = new(placeCache)
-	}
 	w.serials = max(w.serials, batch.First+uint64(len(batch.Items)))
 	for i := range batch.Items {
 		item := &batch.Items[i]
@@ -64,6 +63,16 @@ func (w *worker) take(batch *replay.Batch) {
 		w.unselected++
 		if w.filter.Covers(&w.sample.Origin) {
 			w.hidden[w.sample.Event.Index] += w.sample.Period
+		}
+	}
+	w.commit()
+}
+
+func (w *worker) commit() {
+	w.ids, w.found = w.places.number(w.ids[:0], w.found), w.found[:0]
+	if sums := w.adder.commit(w.ids); w.options.Timeline {
+		for i, sum := range sums {
+			w.ticks[len(w.ticks)-len(sums)+i].sum = sum
 		}
 	}
 }
@@ -82,35 +91,35 @@ func (w *worker) frames(item *replay.Item) (frames []replay.Frame, truncated boo
 func (w *worker) add(item *replay.Item, serial uint64) {
 	sample := &w.sample
 	frames, truncated := w.frames(item)
-	stack := w.stack[:0]
+	w.scout.offer(&frames[0])
+	found := w.found
 	for i := range frames {
 		frame := &frames[i]
-		p := place{frame.Offset, unmapped}
+		p := place{offset: frame.Offset, binary: unmapped}
 		if frame.Binary != nil {
-			p.binary = uint64(frame.Binary.ID) + firstBinary
+			p.binary = frame.Binary.ID + firstBinary
 		} else if frame.Address == 0 && i > 0 {
 			// The null that ends a chain of frame pointers is no frame.
 			continue
 		}
-		stack = append(stack, w.cache.intern(&w.places, p))
+		found = append(found, p)
 	}
 	if truncated {
-		stack = append(stack, w.cache.intern(&w.places, place{binary: truncation}))
+		found = append(found, place{binary: truncation})
 	}
-	w.stack = stack
-
-	one := Sample{Stack: stack, Count: 1, Period: sample.Period, Thread: item.Thread.ID, Event: uint16(sample.Event.Index), CPU: NoCPU}
+	one := w.adder.stage(len(found)-len(w.found), serial)
+	w.found = found
+	one.Count, one.Period, one.Thread, one.Event, one.CPU = 1, sample.Period, item.Thread.ID, uint16(sample.Event.Index), NoCPU
 	if w.options.CPU && sample.Event.Samples(format.SampleCPU) {
 		one.CPU = int16(min(sample.CPU, math.MaxInt16))
 	}
 	if item.Thread != w.lastThread {
 		w.threads[item.Thread.ID], w.lastThread = item.Thread, item.Thread
 	}
-	sum := w.adder.add(&one, serial)
 	if sample.Time != 0 && sample.Time < madeUpTimes {
 		w.first, w.last = min(w.first, sample.Time), max(w.last, sample.Time)
 	}
 	if w.options.Timeline {
-		w.ticks = append(w.ticks, pendingTick{sample.Time, sample.Period, serial, sum})
+		w.ticks = append(w.ticks, pendingTick{time: sample.Time, period: sample.Period, serial: serial})
 	}
 }

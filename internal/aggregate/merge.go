@@ -3,6 +3,7 @@ package aggregate
 import (
 	"cmp"
 	"runtime"
+	"slices"
 
 	"gperf/internal/input"
 	"gperf/internal/intern"
@@ -31,8 +32,7 @@ func Load(paths []string, options Options) (*Profile, error) {
 			}
 		}
 	}()
-	m := new(merger)
-	m.adder.table = &m.samples
+	m := &merger{adder: adder{table: newSampleTable()}}
 	for result := range pending {
 		one := <-result
 		if one.err != nil {
@@ -67,7 +67,6 @@ type merger struct {
 	mappings  intern.Table[mappingKey]
 	locations intern.Table[locationKey]
 	threads   intern.Table[Thread]
-	samples   sampleTable
 	adder     adder
 	ticks     []pendingTick
 	serials   uint64
@@ -101,18 +100,23 @@ func (m *merger) add(one loaded) {
 		thread.Host = one.host
 		threads[i] = m.threads.Number(thread)
 	}
-	sums := make([]*entry, len(p.Samples))
-	for i, s := range p.Samples {
-		for j, location := range s.Stack {
-			s.Stack[j] = locations[location]
+	sums := make([]*Sample, 0, len(p.Samples))
+	var stacks []uint32
+	for batch := range slices.Chunk(p.Samples, 256) {
+		stacks = stacks[:0]
+		for _, s := range batch {
+			merged := m.adder.stage(len(s.Stack()), m.serials)
+			merged.Count, merged.Period, merged.Thread, merged.Event, merged.CPU = s.Count, s.Period, threads[s.Thread], events[s.Event], s.CPU
+			for _, location := range s.Stack() {
+				stacks = append(stacks, locations[location])
+			}
+			m.serials++
 		}
-		s.Thread, s.Event = threads[s.Thread], events[s.Event]
-		sums[i] = m.adder.add(&s, m.serials)
-		m.serials++
+		sums = append(sums, m.adder.commit(stacks)...)
 	}
 	// Recordings share no clock, so they follow each other on the timeline.
 	for _, tick := range p.Timeline {
-		m.ticks = append(m.ticks, pendingTick{time: tick.Time + uint64(m.sum.Duration), period: tick.Period, entry: sums[tick.Sample]})
+		m.ticks = append(m.ticks, pendingTick{time: tick.Time + uint64(m.sum.Duration), period: tick.Period, sum: sums[tick.Sample]})
 	}
 	m.sum.Duration += p.Duration
 	if m.sum.Start.IsZero() || !p.Start.IsZero() && p.Start.Before(m.sum.Start) {
@@ -184,7 +188,7 @@ func (m *Mapping) cover(other *Mapping) {
 func (m *merger) finish() *Profile {
 	p := m.sum
 	p.Threads = m.threads.Values
-	p.Samples = m.samples.drain(m.serials, func(*Sample) {})
+	p.Samples = m.adder.table.drain(m.serials, func(*Sample) {})
 	p.Timeline = settle(m.ticks)
 	p.total()
 	return &p

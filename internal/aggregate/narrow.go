@@ -16,7 +16,7 @@ func (p *Profile) narrow(filter *selection.Filter) {
 	renumber := make([]uint32, len(p.Samples))
 	kept := p.Samples[:0]
 	for i, s := range p.Samples {
-		if filter.KeepsComm(p.Threads[s.Thread].Comm) && p.keepsLeaf(filter, &p.Locations[s.Stack[0]]) {
+		if filter.KeepsComm(p.Threads[s.Thread].Comm) && p.keepsLeaf(filter, &p.Locations[s.Stack()[0]]) {
 			renumber[i], kept = uint32(len(kept)), append(kept, s)
 		} else {
 			renumber[i] = dropped

@@ -22,7 +22,7 @@ type Profile struct {
 	Threads   []Thread
 	// Samples are in order of first appearance. Two may be equal in all but
 	// their values, so views add them up.
-	Samples []Sample
+	Samples []*Sample
 	// Timeline has an entry for each recorded sample, in time order, if
 	// Options asked for it.
 	Timeline []Tick
@@ -100,21 +100,6 @@ type Thread struct {
 	// Host is set only in a profile that merges recordings.
 	Host string
 }
-
-// Sample is the sum of the recorded samples that agree in all else.
-type Sample struct {
-	// Stack holds indexes into Locations, innermost first. It is never empty.
-	Stack         []uint32
-	Count, Period uint64
-	// Thread and Event are indexes into Threads and Events.
-	Thread uint32
-	Event  uint16
-	// CPU is NoCPU unless Options asked for it and the recording has it.
-	CPU int16
-}
-
-// NoCPU is the CPU of a sample that does not say.
-const NoCPU = -1
 
 // Tick is one recorded sample.
 type Tick struct {

@@ -117,7 +117,7 @@ func requireStacks(t *testing.T, p *Profile, want map[string]uint64) {
 		if s.Event > 0 {
 			words[0] = p.Events[s.Event].Name + " " + words[0]
 		}
-		for _, id := range s.Stack {
+		for _, id := range s.Stack() {
 			switch l := p.Locations[id]; {
 			case len(l.Frames) > 0:
 				words = append(words, l.Frames[0].Name)

@@ -34,6 +34,7 @@ func AddForceFlag(flags *pflag.FlagSet) {
 // perf.data must not pass for a recording that was piped in, and that may
 // begin to arrive at any time.
 func ReadInputs(cmd *cobra.Command, inputs []string, read func(inputs []string) error) error {
+	TuneHeap()
 	if info, err := os.Stdin.Stat(); cmd.Flags().Changed("input") || err != nil || info.Mode()&fs.ModeNamedPipe == 0 {
 		return read(inputs)
 	}

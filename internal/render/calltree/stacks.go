@@ -69,8 +69,8 @@ type Source struct {
 
 func (s Source) samples() iter.Seq[*aggregate.Sample] {
 	return func(yield func(*aggregate.Sample) bool) {
-		for i := range s.Profile.Samples {
-			if sample := &s.Profile.Samples[i]; (s.Event == AllEvents || s.Event == int(sample.Event)) && !yield(sample) {
+		for _, sample := range s.Profile.Samples {
+			if (s.Event == AllEvents || s.Event == int(sample.Event)) && !yield(sample) {
 				return
 			}
 		}
@@ -135,7 +135,7 @@ type namedSource struct {
 
 func (n *namedSource) depth(sample *aggregate.Sample) int {
 	depth := 1
-	for _, location := range sample.Stack {
+	for _, location := range sample.Stack() {
 		depth += int(n.starts[location+1] - n.starts[location])
 	}
 	return depth
@@ -143,7 +143,7 @@ func (n *namedSource) depth(sample *aggregate.Sample) int {
 
 func (n *namedSource) fill(stack []uint32, sample *aggregate.Sample) {
 	stack = append(stack[:0], n.commands[sample.Thread])
-	for _, location := range slices.Backward(sample.Stack) {
+	for _, location := range slices.Backward(sample.Stack()) {
 		for i := n.starts[location]; i < n.starts[location+1]; i++ {
 			stack = append(stack, n.frames[i])
 		}
@@ -166,7 +166,7 @@ func (n *namer) name(source Source) *namedSource {
 	}
 	used := make([]bool, len(profile.Locations))
 	for sample := range source.samples() {
-		for _, location := range sample.Stack {
+		for _, location := range sample.Stack() {
 			used[location] = true
 		}
 	}

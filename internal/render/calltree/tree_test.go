@@ -23,10 +23,12 @@ func randomProfile(random *rand.Rand) *aggregate.Profile {
 		p.Locations = append(p.Locations, aggregate.Location{Frames: frames})
 	}
 	for range random.IntN(500) {
-		s := aggregate.Sample{Period: random.Uint64N(9), Thread: random.Uint32N(2), Event: uint16(random.IntN(2))}
+		var stack []uint32
 		for range 1 + random.IntN(5) {
-			s.Stack = append(s.Stack, random.Uint32N(80))
+			stack = append(stack, random.Uint32N(80))
 		}
+		s := aggregate.NewSample(0, random.Uint64N(9), stack...)
+		s.Thread, s.Event = random.Uint32N(2), uint16(random.IntN(2))
 		p.Samples = append(p.Samples, s)
 	}
 	return p
@@ -40,7 +42,7 @@ func TestTreesAgreeWithAModel(t *testing.T) {
 		want := map[string][2]uint64{}
 		for sample := range (Source{profile, 1}).samples() {
 			var names []string
-			for _, location := range sample.Stack {
+			for _, location := range sample.Stack() {
 				for _, frame := range profile.Locations[location].Frames {
 					names = append(names, frame.Name)
 				}
@@ -91,7 +93,7 @@ func TestFramesHaveTheirKinds(t *testing.T) {
 		Locations: []aggregate.Location{
 			{Mapping: 2}, {Mapping: 0}, {Mapping: 1, Frames: named("js")}, {Mapping: 0, Frames: named("small", "main")}, {Mapping: aggregate.NoMapping},
 		},
-		Samples: []aggregate.Sample{{Stack: []uint32{0, 1, 2, 3, 4}}},
+		Samples: []*aggregate.Sample{aggregate.NewSample(0, 0, 0, 1, 2, 3, 4)},
 	}
 	stacks := Build(func(f Frame) Frame { return Frame{Name: f.Name, Kind: f.Kind} }, Source{profile, 0})
 	var got []Frame

@@ -45,7 +45,7 @@ func newTimeline(profile *aggregate.Profile) *timeline {
 }
 
 func (t *timeline) appendCells(dst []cell, index uint32) []cell {
-	sample := &t.profile.Samples[index]
+	sample := t.profile.Samples[index]
 	c := cell{count: sample.Count, period: sample.Period, thread: sample.Thread, event: sample.Event}
 	if t.bucketTime == 0 {
 		return append(dst, c)

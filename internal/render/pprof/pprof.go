@@ -201,11 +201,10 @@ func (e *encoder) encodeLabels() {
 	}
 }
 
-func (e *encoder) samples(m message, samples []aggregate.Sample) message {
+func (e *encoder) samples(m message, samples []*aggregate.Sample) message {
 	var sample, list message
-	for i := range samples {
-		s := &samples[i]
-		list = list[:0].ids(s.Stack)
+	for _, s := range samples {
+		list = list[:0].ids(s.Stack())
 		sample = sample[:0].bytes(sampleLocations, list)
 
 		column := e.columns[s.Event]

@@ -36,11 +36,9 @@ func TestPprofReadsEveryField(t *testing.T) {
 			{Mapping: aggregate.NoMapping, Address: 0x999},
 		},
 		Threads: []aggregate.Thread{{Comm: "swapper", Host: "db1"}},
-		Samples: []aggregate.Sample{
-			{Stack: []uint32{0, 1}, Count: 2, Period: 50, Event: 1, CPU: aggregate.NoCPU},
-			{Stack: []uint32{2}, Count: 1, Period: 7, Event: 2, CPU: aggregate.NoCPU},
-		},
+		Samples: []*aggregate.Sample{aggregate.NewSample(2, 50, 0, 1), aggregate.NewSample(1, 7, 2)},
 	}
+	in.Samples[0].Event, in.Samples[1].Event = 1, 2
 	var out bytes.Buffer
 	if err := Write(&out, in, DefaultLabels()); err != nil {
 		t.Fatal(err)

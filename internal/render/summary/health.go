@@ -35,12 +35,12 @@ func Health(w io.Writer, p *aggregate.Profile) {
 	}
 
 	truncated, unnamed := blame{}, blame{}
-	for i := range p.Samples {
-		s := &p.Samples[i]
-		if depth := len(s.Stack); depth > 1 && p.Locations[s.Stack[depth-1]].IsTruncation() {
-			truncated[p.Locations[s.Stack[depth-2]].Mapping] += s.Count
+	for _, s := range p.Samples {
+		stack := s.Stack()
+		if depth := len(stack); depth > 1 && p.Locations[stack[depth-1]].IsTruncation() {
+			truncated[p.Locations[stack[depth-2]].Mapping] += s.Count
 		}
-		if leaf := &p.Locations[s.Stack[0]]; len(leaf.Frames) == 0 {
+		if leaf := &p.Locations[stack[0]]; len(leaf.Frames) == 0 {
 			unnamed[leaf.Mapping] += s.Count
 		}
 	}

@@ -25,9 +25,9 @@ func Hottest(w io.Writer, p *aggregate.Profile) {
 	}
 	main := p.MainEvent()
 	byLocation := make([]uint64, len(p.Locations))
-	for i := range p.Samples {
-		if s := &p.Samples[i]; int(s.Event) == main {
-			byLocation[s.Stack[0]] += s.Period
+	for _, s := range p.Samples {
+		if int(s.Event) == main {
+			byLocation[s.Stack()[0]] += s.Period
 		}
 	}
 	type function struct{ name, binary string }

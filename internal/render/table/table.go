@@ -27,7 +27,7 @@ const (
 
 // Write writes a table for each event that has samples.
 func Write(w io.Writer, profile *aggregate.Profile, options Options) error {
-	if !slices.ContainsFunc(profile.Samples, func(s aggregate.Sample) bool { return len(s.Stack) > 1 }) {
+	if !slices.ContainsFunc(profile.Samples, func(s *aggregate.Sample) bool { return len(s.Stack()) > 1 }) {
 		options.Children, options.Graph.none = false, true
 	}
 	if options.Graph.threshold < 0 {

@@ -20,7 +20,7 @@ func render(t *testing.T, options Options) string {
 		Threads:   []aggregate.Thread{{Comm: "app"}},
 		Mappings:  []aggregate.Mapping{{Name: "libwith-a-rather-long-name-indeed.so.1"}},
 		Locations: []aggregate.Location{{Frames: []symbol.Frame{{Name: longName}}}, {Frames: []symbol.Frame{{Name: "main"}}}},
-		Samples:   []aggregate.Sample{{Stack: []uint32{0, 1}, Count: 98, Period: 98}, {Stack: []uint32{1}, Count: 2, Period: 2}},
+		Samples:   []*aggregate.Sample{aggregate.NewSample(98, 98, 0, 1), aggregate.NewSample(2, 2, 1)},
 	}, options); err != nil {
 		t.Fatal(err)
 	}
@@ -50,7 +50,7 @@ func TestInlinedCodeCountsTowardsTheFunctionAroundIt(t *testing.T) {
 		Threads:   []aggregate.Thread{{}},
 		Mappings:  []aggregate.Mapping{{}},
 		Locations: []aggregate.Location{{Frames: []symbol.Frame{{Name: "inner", File: "a.h", Line: 3}, {Name: "outer", File: "a.c", Line: 9}}}, {Frames: []symbol.Frame{{Name: "main"}}}},
-		Samples:   []aggregate.Sample{{Stack: []uint32{0, 1}, Count: 1, Period: 1}},
+		Samples:   []*aggregate.Sample{aggregate.NewSample(1, 1, 0, 1)},
 	}
 	for want, options := range map[string]Options{
 		"100.00% 0.00% [.] main 100.00% 100.00% [.] outer 100.00% 0.00% [.] inner (inlined)": {Sort: SortKeys{keySymbol}, Children: true, Graph: Graph{none: true}},
