@@ -34,10 +34,8 @@ func Write(w io.Writer, p *aggregate.Profile, labels Labels) error {
 	head := e.header()
 	e.encodeLabels()
 	pieces := []piece{func(m message) message { return append(m, head...) }}
-	for from := 0; from < len(p.Samples); from += samplesPerPiece {
-		pieces = append(pieces, func(m message) message {
-			return e.samples(m, p.Samples[from:min(from+samplesPerPiece, len(p.Samples))])
-		})
+	for samples := range slices.Chunk(byLeaf(p), samplesPerPiece) {
+		pieces = append(pieces, func(m message) message { return e.samples(m, samples) })
 	}
 	// This piece alone adds strings. It is the longest, so it starts early.
 	pieces = slices.Insert(pieces, 1, e.locationsAndStrings)
