@@ -22,6 +22,7 @@ import (
 	"gperf/internal/render/flame"
 	"gperf/internal/render/summary"
 	"gperf/internal/render/terminal"
+	"gperf/internal/symbol"
 	"gperf/internal/text"
 )
 
@@ -125,6 +126,8 @@ func (o *options) load(paths []string) (profiles [2]*aggregate.Profile, err erro
 		}
 	}
 	cli.TuneHeap()
+	o.profile.Symbols.Sharing = new(symbol.Sharing)
+	defer o.profile.Symbols.Sharing.Close()
 	var loading errgroup.Group
 	for i := range profiles {
 		loading.Go(func() (err error) {

@@ -17,6 +17,8 @@ func Load(paths []string, options Options) (*Profile, error) {
 		one := load(paths[0], options)
 		return one.profile, one.err
 	}
+	options.Symbols.Sharing = new(symbol.Sharing)
+	defer options.Symbols.Sharing.Close()
 	// The channel's size bounds how many unmerged profiles exist at once.
 	pending := make(chan chan loaded, runtime.GOMAXPROCS(0))
 	failed := make(chan struct{})

@@ -2,6 +2,7 @@ package symbol
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -35,6 +36,9 @@ type fileSet struct {
 	// spare lists files that are held but may never be needed, oldest first.
 	// Their entry in all is true until they are claimed.
 	spare []*openFile
+	// byPath is set if stores share the files. Each path is then opened once,
+	// and stays open.
+	byPath map[string]*openFile
 }
 
 func newFileSet() *fileSet {
@@ -42,13 +46,35 @@ func newFileSet() *fileSet {
 }
 
 func (s *fileSet) open(path string) (*openFile, error) {
+	if known := s.share(path, nil); known != nil {
+		return known, nil
+	}
 	file, info, err := objfile.OpenRegular(path)
 	if err != nil {
 		return nil, err
 	}
 	f := &openFile{file: file, info: info}
 	f.elf, _ = objfile.New(path, file, info.Size())
-	return f, s.add(f)
+	if err := s.add(f); err != nil {
+		return nil, err
+	}
+	return s.share(path, f), nil
+}
+
+// share returns the file that stands for path, which is f unless another came first.
+func (s *fileSet) share(path string, f *openFile) *openFile {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.byPath != nil && f != nil && s.byPath[path] == nil {
+		s.byPath[path] = f
+	}
+	return cmp.Or(s.byPath[path], f)
+}
+
+func (s *fileSet) count() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.all)
 }
 
 // add takes over f, and closes it if there is no room.
@@ -97,7 +123,9 @@ func (s *fileSet) isOpen(f *openFile) bool {
 func (s *fileSet) close(f *openFile) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.remove(f)
+	if s.byPath == nil {
+		s.remove(f)
+	}
 }
 
 func (s *fileSet) closeAll() {

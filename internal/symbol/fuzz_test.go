@@ -28,7 +28,7 @@ func FuzzImage(f *testing.F) {
 		file.BuildID()
 		file.DebugLink()
 		file.SymbolAddress("_text")
-		im := s.newImage(file, nil, os.DevNull)
+		im := s.imageOf(file, nil, os.DevNull)
 		code := slices.DeleteFunc(slices.Clone(file.Sections), func(s *objfile.Section) bool { return s.Flags&elf.SHF_EXECINSTR == 0 })
 		for _, section := range code[:min(len(code), 4)] {
 			for offset := uint64(0); offset < min(section.Size, 512); offset += 7 {

@@ -16,10 +16,17 @@ type image struct {
 	dwarf         func() *debuginfo.Data
 }
 
-// newImage combines a binary with its debug file. path is where the binary
+// imageOf combines a binary with its debug file. path is where the binary
 // was when it was recorded.
-func (s *Store) newImage(object, debug *objfile.File, path string) *image {
+func (s *Store) imageOf(object, debug *objfile.File, path string) *image {
+	key := imageKey{object, debug, path}
+	s.library.mu.Lock()
+	defer s.library.mu.Unlock()
+	if known := s.images[key]; known != nil {
+		return known
+	}
 	im := &image{object: object, debug: debug, names: &s.names}
+	s.images[key] = im
 	im.symbols = sync.OnceValue(func() *objfile.SymbolTable {
 		full := im.having(".symtab")
 		if full == nil && object != nil {

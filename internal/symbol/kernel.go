@@ -68,7 +68,7 @@ func (b *Binary) loadKernel() (source, string) {
 		return code, ""
 	}
 	if s.options.Kallsyms != "" {
-		k, err := s.givenKallsyms()
+		k, err := s.kallsyms(s.options.Kallsyms)
 		if err != nil {
 			return nil, err.Error()
 		}
@@ -88,11 +88,8 @@ func (b *Binary) loadKernel() (source, string) {
 		if code := b.fromVmlinux(s.findVmlinux(id)); code != nil {
 			return code, ""
 		}
-		// perf's copy is read in a tenth of the time of /proc/kallsyms.
-		if k, err := readKallsyms(s.cached(id, "kallsyms")); err == nil && !s.options.Live {
-			if code, err := b.fromKallsyms(k, false); err == nil {
-				return code, ""
-			}
+		if code := b.fromCachedKallsyms(id); code != nil {
+			return code, ""
 		}
 	}
 	code, err := b.fromRunningKernel()
@@ -147,7 +144,7 @@ func (b *Binary) fromVmlinux(f *objfile.File) source {
 	if !ok {
 		return nil
 	}
-	return &linkedCode{b.store.newImage(nil, f, f.Path), cmp.Or(b.Ref.Offset, linked) - linked}
+	return &linkedCode{b.store.imageOf(nil, f, f.Path), cmp.Or(b.Ref.Offset, linked) - linked}
 }
 
 // fromKallsyms places a list by the recorded address of the anchor. current
@@ -174,6 +171,20 @@ func (b *Binary) fromKallsyms(k *kallsyms, current bool) (*listedCode, error) {
 	return code, nil
 }
 
+// fromCachedKallsyms uses perf's copy, which is read in a tenth of the time of
+// /proc/kallsyms. A recorder needs the list as it is now.
+func (b *Binary) fromCachedKallsyms(id string) *listedCode {
+	if b.store.options.Live {
+		return nil
+	}
+	k, err := b.store.kallsyms(b.store.cached(id, "kallsyms"))
+	if err != nil {
+		return nil
+	}
+	code, _ := b.fromKallsyms(k, false)
+	return code
+}
+
 func (b *Binary) fromRunningKernel() (source, error) {
 	s, here, id := b.store, b.store.running(), b.recordedID()
 	proven := s.onThisKernel()
@@ -184,7 +195,7 @@ func (b *Binary) fromRunningKernel() (source, error) {
 	case !proven && (id != "" && here.kernelID != nil || s.features.OSRelease != "" && s.features.OSRelease != here.release || here.release == ""):
 		return nil, other
 	}
-	k, err := s.liveKallsyms()
+	k, err := s.kallsyms(objfile.ProcKallsyms)
 	if err != nil {
 		return nil, err
 	}
@@ -210,13 +221,13 @@ func (b *Binary) endsLike(code *listedCode) bool {
 func (b *Binary) loadModule() (source, string) {
 	s, id, name := b.store, b.recordedID(), ModuleName(b.Ref.Path)
 	problem := "the recorded module is not loaded, and its file was not found; pass --kallsyms from the recorded machine"
-	read, trusted := s.givenKallsyms, true
-	if s.options.Kallsyms == "" {
-		read, trusted = s.liveKallsyms, sameBuildID(id, LoadedModuleID(name))
+	path, trusted := s.options.Kallsyms, true
+	if path == "" {
+		path, trusted = objfile.ProcKallsyms, sameBuildID(id, LoadedModuleID(name))
 	}
 	// A module without a recorded ID passes if it has not moved since.
 	if trusted || id == "" && s.kernelIsRunning() {
-		k, err := read()
+		k, err := s.kallsyms(path)
 		if err != nil {
 			problem = err.Error()
 		} else if list := k.modules[name]; list != nil {
@@ -228,7 +239,7 @@ func (b *Binary) loadModule() (source, string) {
 	if id != "" {
 		paths := s.everywhere(b.Ref.Path, byBuildID("", id, ".debug"), objfile.DebugRoot+b.Ref.Path, objfile.DebugRoot+b.Ref.Path+".debug")
 		if f := s.openIf(debugFileWithID(id), append(paths, s.cached(id, "elf"), s.cached(id, "debug"))...); f != nil && startsWithText(f) {
-			return &linkedCode{s.newImage(nil, f, f.Path), b.Ref.Start}, ""
+			return &linkedCode{s.imageOf(nil, f, f.Path), b.Ref.Start}, ""
 		}
 	}
 	return nil, problem

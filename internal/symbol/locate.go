@@ -50,7 +50,7 @@ func (b *Binary) loadFile() (source, string) {
 	if object == nil && debug == nil {
 		return nil, describe(err) + "; pass --symfs with a copy of the recorded file"
 	}
-	im := s.newImage(object, debug, recorded)
+	im := s.imageOf(object, debug, recorded)
 	if im.stripped() {
 		return im, "it is stripped; " + s.debuginfod.remedy()
 	}

@@ -211,3 +211,23 @@ func TestDebuginfod(t *testing.T) {
 		}
 	})
 }
+
+func TestSharedFilesAreStillCheckedForEachRecording(t *testing.T) {
+	t.Parallel()
+	dir, offset := versions(t, "")
+	path, options := filepath.Join(dir, "old"), Options{Sharing: new(Sharing)}
+	defer options.Sharing.Close()
+	right, wrong := Ref{Path: path, BuildID: buildID(t, path)}, Ref{Path: path, BuildID: buildID(t, filepath.Join(dir, "new"))}
+	var objects []*objfile.File
+	for range 2 {
+		s := NewStore(options)
+		expectName(t, s.Binary(wrong), offset, "")
+		expectName(t, s.Binary(right), offset, "old_name")
+		object, _ := s.Binary(right).Object()
+		objects = append(objects, object)
+		s.Close()
+	}
+	if objects[0] != objects[1] {
+		t.Error("the file was read twice")
+	}
+}

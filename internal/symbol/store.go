@@ -31,6 +31,8 @@ type Options struct {
 	Monotonic bool
 	// NoInline limits each address to the name of its outermost function.
 	NoInline bool
+	// Sharing, if set, is common to the stores of several finished recordings.
+	Sharing *Sharing
 
 	SymFS    string // a folder that stands for the recorded machine's root
 	Kallsyms string // a copy of the recorded machine's /proc/kallsyms
@@ -64,15 +66,12 @@ type Store struct {
 	options  Options
 	features format.Features
 
-	files      *fileSet
-	names      demangler
+	*library
 	debuginfod *debuginfod
 	stored     func() map[Ref]*storedBinary
 	simpleperf func() map[string]*simpleperfFile
 	bpfCode    func() map[uint64][]bpfFunction
 	running    func() machine
-
-	givenKallsyms, liveKallsyms func() (*kallsyms, error)
 
 	mu       sync.Mutex
 	binaries map[Ref]*Binary
@@ -82,7 +81,7 @@ type Store struct {
 
 // NewStore returns a store that has not yet read anything.
 func NewStore(options Options) *Store {
-	s := &Store{options: options, files: newFileSet(), binaries: map[Ref]*Binary{}, buildIDs: map[string][]string{}}
+	s := &Store{options: options, library: options.Sharing.join(), binaries: map[Ref]*Binary{}, buildIDs: map[string][]string{}}
 	if options.Features != nil {
 		s.features = *options.Features
 	}
@@ -98,13 +97,11 @@ func NewStore(options Options) *Store {
 	s.simpleperf = sync.OnceValue(func() map[string]*simpleperfFile { return decodeSimpleperf(s.features.Other) })
 	s.bpfCode = sync.OnceValue(s.indexBPF)
 	s.running = sync.OnceValue(thisMachine)
-	s.givenKallsyms = sync.OnceValues(func() (*kallsyms, error) { return readKallsyms(options.Kallsyms) })
-	s.liveKallsyms = sync.OnceValues(func() (*kallsyms, error) { return readKallsyms(objfile.ProcKallsyms) })
 	return s
 }
 
 // Close closes every file that the store opened or holds.
-func (s *Store) Close() { s.files.closeAll() }
+func (s *Store) Close() { s.leave() }
 
 // AddBuildID notes a BUILD_ID record of a pipe. It applies to binaries that
 // have not been asked for names yet.

@@ -23,7 +23,7 @@ func (b *Binary) loadVDSO() (source, string) {
 	if object == nil && debug == nil {
 		return nil, "it belongs to another kernel or a 32-bit process; bring it along with perf archive"
 	}
-	im := s.newImage(object, debug, b.Ref.Path)
+	im := s.imageOf(object, debug, b.Ref.Path)
 	if im.stripped() {
 		return im, "it names only its entry points; install the kernel's debug symbols"
 	}
