@@ -8,7 +8,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/klauspost/compress/zlib"
+	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/zstd"
 
 	"gperf/internal/unxz"
@@ -77,7 +77,11 @@ func (s *Section) startInflating() error {
 	// Neither reader holds anything that needs closing.
 	switch method {
 	case elf.COMPRESS_ZLIB:
-		s.unpacker, err = zlib.NewReader(bufio.NewReaderSize(packed, int(min(s.Size, 64<<10))))
+		// Sections are used long before their checksum comes, so it is not worked out.
+		const zlibHeaderSize = 2
+		deflated := bufio.NewReaderSize(packed, int(min(s.Size, 64<<10)))
+		_, err = deflated.Discard(zlibHeaderSize)
+		s.unpacker = flate.NewReader(deflated)
 	case elf.COMPRESS_ZSTD:
 		s.unpacker, err = zstd.NewReader(packed, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(128<<20))
 	default:

@@ -29,8 +29,10 @@ func ParseKernelSymbol(line string) (s KernelSymbol, ok bool) {
 	}
 	name := trimBlanks(rest[2:])
 	s = KernelSymbol{Addr: addr, Kind: rest[0], Name: name, NameAt: len(line) - len(name)}
-	if open := strings.LastIndexByte(name, '['); strings.HasSuffix(name, "]") && open > 0 {
-		s.Name, s.Module = strings.TrimRight(name[:open], " \t"), name[open+1:len(name)-1]
+	if strings.HasSuffix(name, "]") {
+		if open := strings.LastIndexByte(name, '['); open > 0 {
+			s.Name, s.Module = strings.TrimRight(name[:open], " \t"), name[open+1:len(name)-1]
+		}
 	}
 	return s, s.Name != "" && s.Name[0] != '$' // arm's marks of code and data
 }

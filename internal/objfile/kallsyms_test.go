@@ -2,6 +2,7 @@ package objfile
 
 import (
 	"slices"
+	"strconv"
 	"testing"
 )
 
@@ -15,5 +16,27 @@ func TestKernelSymbols(t *testing.T) {
 	want := []KernelSymbol{{0xff10, 'T', "read", 7, ""}, {0, 'd', "hidden", 4, ""}, {0xff30, 't', "submit", 8, "disk"}}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestLinesEndInAnyWay(t *testing.T) {
+	for _, end := range []string{"\n", "\r\n", "\r"} {
+		var got []string
+		for line := range Lines("a b" + end + " c" + end) {
+			got = append(got, line)
+		}
+		if !slices.Equal(got, []string{"a b", "c"}) {
+			t.Errorf("with %q the lines are %q", end, got)
+		}
+	}
+}
+
+func TestCutHexTakesOnlyHexadecimalDigits(t *testing.T) {
+	for c := range 256 {
+		digit := string([]byte{byte(c)})
+		want, err := strconv.ParseUint(digit, 16, 64)
+		if got, _, ok := CutHex(digit + " x"); ok != (err == nil) || ok && got != want {
+			t.Errorf("%q gives %d, %v", digit, got, ok)
+		}
 	}
 }

@@ -9,8 +9,12 @@ import (
 // offset at which what is left ends. A byte order mark is skipped.
 func Lines(text string) iter.Seq2[string, int] {
 	return func(yield func(string, int) bool) {
+		separator := byte('\n')
+		if strings.IndexByte(text, separator) < 0 {
+			separator = '\r'
+		}
 		for start := len(text) - len(strings.TrimPrefix(text, "\ufeff")); start < len(text); {
-			length := strings.IndexByte(text[start:], '\n')
+			length := strings.IndexByte(text[start:], separator)
 			if length < 0 {
 				length = len(text) - start
 			}
@@ -42,8 +46,10 @@ func CutHex(s string) (value uint64, rest string, ok bool) {
 		s = s[2:]
 	}
 	for i := range min(len(s), 17) {
+		// One test for digits and letters, since a CPU cannot predict which comes.
+		const hexDigits = 0x3ff | 0x3f<<('A'-'0') | 0x3f<<('a'-'0')
 		c := s[i]
-		if c-'0' > 9 && (c|0x20)-'a' > 5 {
+		if uint64(hexDigits)>>(c-'0')&1 == 0 {
 			return value, trimBlanks(s[i:]), i > 0 && isBlank(c)
 		}
 		value = value<<4 | uint64(c&0xf+9*(c>>6))
