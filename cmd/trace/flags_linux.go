@@ -23,7 +23,7 @@ func (f *captureFlags) register(set *pflag.FlagSet, stacks event.StackMode) {
 	o := &f.options
 	o.Target.AddFlags(set)
 	set.Lookup("cgroup").Usage = "cover only these `CGROUP`s"
-	set.IntSliceVar(&o.FilterPIDs, "filter-pids", nil, "leave out these `PID`s")
+	set.Func("filter-pids", "leave out these `PID`s", capture.AppendIDs(&o.FilterPIDs))
 	set.BoolVar(&o.NoInherit, "no-inherit", false, "leave out child processes")
 	set.IntVar(&o.StringLimit, "string-limit", 32, "keep the first `N` bytes of each buffer")
 	o.CallGraph.Mode = stacks

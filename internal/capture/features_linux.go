@@ -11,6 +11,7 @@ import (
 
 	"gperf/format"
 	"gperf/internal/event"
+	"gperf/internal/text"
 	"gperf/internal/tracefs"
 )
 
@@ -66,7 +67,7 @@ func totalMemory() uint64 {
 // presentCPUs returns one more than the highest CPU number.
 func presentCPUs(online []int) int {
 	list, _ := os.ReadFile("/sys/devices/system/cpu/present")
-	present, _ := event.ParseCPUs(string(list))
+	present, _ := text.ParseNumbers(string(list))
 	return slices.Max(slices.Concat(present, online)) + 1
 }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sys/unix"
 
-	"gperf/internal/event"
+	"gperf/internal/text"
 )
 
 // Target says whose events to capture. A Command alone is the target, with
@@ -33,12 +33,21 @@ type Target struct {
 
 // AddFlags registers -p, -t, -u, -a, -C and -G.
 func (t *Target) AddFlags(flags *pflag.FlagSet) {
-	flags.IntSliceVarP(&t.PIDs, "pid", "p", nil, "attach to these running `PID`s, with all their threads")
-	flags.IntSliceVarP(&t.TIDs, "tid", "t", nil, "attach to these running `TID`s")
+	flags.FuncP("pid", "p", "attach to these running `PID`s, with all their threads", AppendIDs(&t.PIDs))
+	flags.FuncP("tid", "t", "attach to these running `TID`s", AppendIDs(&t.TIDs))
 	flags.StringVarP(&t.User, "uid", "u", "", "attach to the running processes of this `USER`")
 	flags.BoolVarP(&t.AllCPUs, "all-cpus", "a", false, "cover every task on every CPU")
 	flags.StringVarP(&t.CPUs, "cpu", "C", "", "cover only these `CPUS`, such as 0,2-5")
 	flags.StringSliceVarP(&t.Cgroups, "cgroup", "G", nil, "cover only this `CGROUP`; a list gives one for each event")
+}
+
+// AppendIDs returns the setter of a flag that lists processes or threads.
+func AppendIDs(ids *[]int) func(string) error {
+	return func(list string) error {
+		more, err := text.ParseNumbers(list)
+		*ids = append(*ids, more...)
+		return err
+	}
 }
 
 // Check finds the mistakes that are errors of usage.
@@ -50,9 +59,12 @@ func (t *Target) Check() error {
 		return errors.New("-p, -t and -u select tasks, while -a and -G select CPUs: give one kind")
 	case slices.ContainsFunc(slices.Concat(t.PIDs, t.TIDs), func(id int) bool { return id <= 0 || id > 1<<22 }):
 		return errors.New("-p and -t take the ids of running tasks, from 1 to 4194304")
+	case t.Attached() && len(t.Command) > 0 && strings.Trim(t.Command[0], "0123456789") == "":
+		return fmt.Errorf(`%s would be the command to run; join ids with commas, or quote them as in -p "$(pidof NAME)"`, t.Command[0])
 	case t.CPUs != "":
-		_, err := event.ParseCPUs(t.CPUs)
-		return err
+		if _, err := text.ParseNumbers(t.CPUs); err != nil {
+			return fmt.Errorf("-C: %w", err)
+		}
 	}
 	return nil
 }
@@ -135,9 +147,9 @@ type taskStatus struct {
 }
 
 func readStatus(tid int) (taskStatus, error) {
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", tid))
+	fields, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", tid))
 	var status taskStatus
-	for line := range strings.Lines(string(text)) {
+	for line := range strings.Lines(string(fields)) {
 		switch key, value, _ := strings.Cut(line, ":"); key {
 		case "Tgid":
 			_, _ = fmt.Sscan(value, &status.pid)
@@ -154,19 +166,19 @@ func readStatus(tid int) (taskStatus, error) {
 
 // selectCPUs returns the online CPUs, and those of them that the target covers.
 func (t *Target) selectCPUs() (online, selected []int, err error) {
-	text, err := os.ReadFile("/sys/devices/system/cpu/online")
+	list, err := os.ReadFile("/sys/devices/system/cpu/online")
 	if err != nil {
 		return nil, nil, fmt.Errorf("%w; gperf needs /sys to be mounted", err)
 	}
-	if online, err = event.ParseCPUs(string(text)); err != nil || t.CPUs == "" {
+	if online, err = text.ParseNumbers(string(list)); err != nil || t.CPUs == "" {
 		return online, online, err
 	}
-	if selected, err = event.ParseCPUs(t.CPUs); err != nil {
+	if selected, err = text.ParseNumbers(t.CPUs); err != nil {
 		return nil, nil, err
 	}
 	for _, cpu := range selected {
 		if !slices.Contains(online, cpu) {
-			return nil, nil, fmt.Errorf("CPU %d is not online; this machine has %s", cpu, strings.TrimSpace(string(text)))
+			return nil, nil, fmt.Errorf("CPU %d is not online; this machine has %s", cpu, strings.TrimSpace(string(list)))
 		}
 	}
 	return online, selected, nil

@@ -1,7 +1,6 @@
 package event
 
 import (
-	"fmt"
 	"io/fs"
 	"path"
 	"slices"
@@ -9,6 +8,7 @@ import (
 	"strings"
 
 	"gperf/format"
+	"gperf/internal/text"
 	"gperf/internal/tracefs"
 )
 
@@ -51,8 +51,8 @@ func (m *Machine) names(elem ...string) []string {
 }
 
 func (m *Machine) pmu(name string) (pmu, bool) {
-	text, _ := m.read(name, "type")
-	kind, err := strconv.ParseUint(text, 10, 32)
+	number, _ := m.read(name, "type")
+	kind, err := strconv.ParseUint(number, 10, 32)
 	if err != nil {
 		return pmu{}, false
 	}
@@ -60,10 +60,10 @@ func (m *Machine) pmu(name string) (pmu, bool) {
 	if list, ok := m.read(name, "cpus"); ok {
 		p.core = true
 		// A PMU whose CPUs are all offline has an empty list.
-		cpus, _ := ParseCPUs(list)
+		cpus, _ := text.ParseNumbers(list)
 		p.cpus = append([]int{}, cpus...)
 	} else if list, ok := m.read(name, "cpumask"); ok {
-		p.cpus, _ = ParseCPUs(list)
+		p.cpus, _ = text.ParseNumbers(list)
 	}
 	return p, true
 }
@@ -93,29 +93,4 @@ func (m *Machine) cores() []pmu {
 	cores := slices.DeleteFunc(m.pmus(), func(p pmu) bool { return !p.core || p.cpus != nil && len(p.cpus) == 0 })
 	slices.SortStableFunc(cores, func(a, b pmu) int { return slices.Compare(a.cpus, b.cpus) })
 	return cores
-}
-
-// maxCPU is far above any kernel's NR_CPUS.
-const maxCPU = 1 << 16
-
-// ParseCPUs reads a list such as "0,2-5", as sysfs and -C write it, and
-// returns the CPUs in order.
-func ParseCPUs(list string) ([]int, error) {
-	var cpus []int
-	for item := range strings.SplitSeq(list, ",") {
-		from, to, isRange := strings.Cut(item, "-")
-		if !isRange {
-			to = from
-		}
-		first, err1 := strconv.Atoi(strings.TrimSpace(from))
-		last, err2 := strconv.Atoi(strings.TrimSpace(to))
-		if err1 != nil || err2 != nil || first > last || last >= maxCPU || len(cpus) > maxCPU {
-			return nil, fmt.Errorf("%q is not a list of CPUs such as 0,2-5", list)
-		}
-		for cpu := first; cpu <= last; cpu++ {
-			cpus = append(cpus, cpu)
-		}
-	}
-	slices.Sort(cpus)
-	return slices.Compact(cpus), nil
 }

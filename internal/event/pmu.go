@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"gperf/format"
+	"gperf/internal/text"
 )
 
 // pmuEvents resolves NAME/terms/.
@@ -121,7 +122,7 @@ func (m *Machine) applyField(e *Event, p pmu, term Term) error {
 func (e *Event) scatter(layout string, value uint64) error {
 	name, list, _ := strings.Cut(layout, ":")
 	field := e.configField(name)
-	bits, err := ParseCPUs(list) // the same notation
+	bits, err := text.ParseNumbers(list)
 	if field == nil || err != nil {
 		return errors.New("the kernel describes it as " + layout + ", which gperf cannot read")
 	}

@@ -4,8 +4,9 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
+
+	"gperf/internal/text"
 )
 
 // names is a flag that takes names, repeated or separated by commas, and as in
@@ -58,33 +59,18 @@ func (n names) has(s string) bool {
 	return len(n) == 0 || slices.ContainsFunc(n, func(e name) bool { return e.name == s })
 }
 
-// numbers is a flag that takes numbers and ranges, as in 0,2-3. Spaces and
-// line ends separate them too, which is how pidof and pgrep print them.
-type numbers [][2]int64
+// numbers is a flag that takes numbers and ranges.
+type numbers []text.Range
 
 func (n *numbers) Type() string   { return "numbers" }
 func (n *numbers) String() string { return "" }
 
 func (n *numbers) Set(arg string) error {
-	parts := strings.Fields(strings.ReplaceAll(arg, ",", " "))
-	if len(parts) == 0 {
-		return fmt.Errorf("give at least one number")
-	}
-	for _, part := range parts {
-		first, last, isRange := strings.Cut(part, "-")
-		if !isRange {
-			last = first
-		}
-		low, lowErr := strconv.ParseInt(first, 10, 64)
-		high, highErr := strconv.ParseInt(last, 10, 64)
-		if lowErr != nil || highErr != nil || high < low {
-			return fmt.Errorf("%q is neither a number nor a range such as 2-5", part)
-		}
-		*n = append(*n, [2]int64{low, high})
-	}
-	return nil
+	ranges, err := text.ParseRanges(arg)
+	*n = append(*n, ranges...)
+	return err
 }
 
-func (n numbers) has(v int64) bool {
-	return len(n) == 0 || slices.ContainsFunc(n, func(r [2]int64) bool { return r[0] <= v && v <= r[1] })
+func (n numbers) has(v int) bool {
+	return len(n) == 0 || slices.ContainsFunc(n, func(r text.Range) bool { return r.First <= v && v <= r.Last })
 }

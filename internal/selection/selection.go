@@ -77,13 +77,13 @@ func namesEvent(wanted, name string) bool { return wanted == name || wanted == W
 
 // KeepsOrigin applies the event, process, thread, CPU and time flags.
 func (f *Filter) KeepsOrigin(o *format.Origin) bool {
-	return f.PIDs.has(int64(o.PID)) && f.TIDs.has(int64(o.TID)) && f.Covers(o)
+	return f.PIDs.has(int(o.PID)) && f.TIDs.has(int(o.TID)) && f.Covers(o)
 }
 
 // Covers applies the event, CPU and time flags, which in perf's table set the
 // whole that percentages refer to.
 func (f *Filter) Covers(o *format.Origin) bool {
-	return f.CPUs.has(int64(o.CPU)) &&
+	return f.CPUs.has(int(o.CPU)) &&
 		(len(f.Events) == 0 || slices.ContainsFunc(f.Events, func(e name) bool { return namesEvent(e.name, o.Event.Name) })) &&
 		(len(f.times) == 0 || slices.ContainsFunc(f.times, func(r timeRange) bool { return r.from <= o.Time && o.Time <= r.to }))
 }

@@ -1,4 +1,4 @@
-// Package text formats names and numbers for people to read.
+// Package text formats names and numbers for people, and reads their lists of numbers.
 package text
 
 import (

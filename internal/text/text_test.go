@@ -40,3 +40,14 @@ func TestNumbers(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestParseNumbers(t *testing.T) {
+	for list, want := range map[string][]int{
+		"0,2-4\n": {0, 2, 3, 4}, "7 3\n5\r\n3": {3, 5, 7}, "1, 2 - 3,": {1, 2, 3},
+		"": nil, "3-1": nil, "-1": nil, "1-": nil, "a": nil, "0-9223372036854775807": nil,
+	} {
+		if got, err := ParseNumbers(list); !slices.Equal(got, want) || (err != nil) != (want == nil) {
+			t.Errorf("%q gives %v, %v; want %v", list, got, err, want)
+		}
+	}
+}
