@@ -231,3 +231,20 @@ func TestSharedFilesAreStillCheckedForEachRecording(t *testing.T) {
 		t.Error("the file was read twice")
 	}
 }
+
+func TestABinaryThatShrinksWhileItIsRead(t *testing.T) {
+	t.Parallel()
+	dir, offset := versions(t, "")
+	original := filepath.Join(dir, "old")
+	for size := int64(0); size < int64(len(read(t, original))); size += 499 {
+		path := copyFile(t, original, filepath.Join(dir, "shrinking"))
+		b := newStore(t, Options{}).Binary(Ref{Path: path, BuildID: buildID(t, original)})
+		b.Object()
+		if err := os.Truncate(path, size); err != nil {
+			t.Fatal(err)
+		}
+		if frames := b.Lookup(offset).Frames; len(frames) > 0 && frames[0].Name != "old_name" {
+			t.Errorf("cut to %d bytes, it gives %v", size, frames)
+		}
+	}
+}

@@ -1,7 +1,6 @@
 package tracefmt
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -15,50 +14,6 @@ const maxNesting = 256
 // maxSteps bounds the operations that are left to do for each record. The
 // kernel's longest formats have a few hundred.
 const maxSteps = 4096
-
-// record is what an expression is evaluated against.
-type record struct {
-	raw     []byte
-	symbols Symbols
-}
-
-type printer func(dst []byte, r record) []byte
-
-// value is a compiled C expression. Exactly one of number, data and text is
-// set: it is an integer, an array in the record, or text made on the way.
-type value struct {
-	number   func(record) uint64 // converted to typ
-	data     func(record) []byte // elements are of typ
-	text     printer
-	typ      intType
-	constant bool // number ignores its record
-	// unknown names an identifier in the expression that only the kernel
-	// knows: a variable, or an enumerator that it did not expand.
-	unknown string
-}
-
-func constant(v uint64, t intType) value {
-	v = t.convert(v)
-	return value{number: func(record) uint64 { return v }, typ: t, constant: true}
-}
-
-func literal(s string) value {
-	return value{text: func(dst []byte, _ record) []byte { return append(dst, s...) }}
-}
-
-// derive returns the number that f computes from operands, evaluated now if
-// they are all constant.
-func derive(t intType, f func(record) uint64, operands ...value) value {
-	v := value{number: f, typ: t, constant: true}
-	for _, operand := range operands {
-		v.constant = v.constant && operand.constant
-		v.unknown = max(v.unknown, operand.unknown)
-	}
-	if v.constant {
-		v.number = constant(f(record{}), t).number
-	}
-	return v
-}
 
 // parser compiles the arguments of a "print fmt". After an error it sees no
 // more tokens, so every loop ends and callers need not check each step.
@@ -195,38 +150,6 @@ func (p *parser) expression() value {
 	}}
 }
 
-// orElse is GNU C's "a ?: b", which evaluates a once.
-func orElse(a, b value) value {
-	t := balance(a.typ, b.typ)
-	return derive(t, func(r record) uint64 { return t.convert(cmp.Or(a.number(r), b.number(r))) }, a, b)
-}
-
-func precedence(operator string) int {
-	switch operator {
-	case "||":
-		return 1
-	case "&&":
-		return 2
-	case "|":
-		return 3
-	case "^":
-		return 4
-	case "&":
-		return 5
-	case "==", "!=":
-		return 6
-	case "<", ">", "<=", ">=":
-		return 7
-	case "<<", ">>":
-		return 8
-	case "+", "-":
-		return 9
-	case "*", "/", "%":
-		return 10
-	}
-	return 0
-}
-
 func (p *parser) binary(lowest int) value {
 	left := p.unary()
 	for precedence(p.peek(0)) >= lowest {
@@ -240,91 +163,6 @@ func (p *parser) binary(lowest int) value {
 		left = p.step(left)
 	}
 	return left
-}
-
-// advance returns the array that starts count elements into array.
-func advance(array, count value) value {
-	return value{typ: array.typ, unknown: count.unknown, data: func(r record) []byte {
-		data := array.data(r)
-		return clip(data, int(min(count.number(r), uint64(len(data))))*array.typ.size, len(data))
-	}}
-}
-
-func truth(b bool) uint64 {
-	if b {
-		return 1
-	}
-	return 0
-}
-
-func operate(operator string, left, right value) value {
-	operands := balance(left.typ, right.typ)
-	result := operands
-	switch operator {
-	case "<<", ">>":
-		operands = left.typ.promote()
-		result = operands
-	case "||", "&&", "==", "!=", "<", ">", "<=", ">=":
-		result = cInt
-	}
-	apply := operation(operator, operands.signed)
-	return derive(result, func(r record) uint64 {
-		return result.convert(apply(operands.convert(left.number(r)), operands.convert(right.number(r))))
-	}, left, right)
-}
-
-func operation(operator string, signed bool) func(a, b uint64) uint64 {
-	// Flipping the sign bit makes signed values compare as unsigned ones.
-	flip := truth(signed) << 63
-	divide := func(a, b uint64) uint64 {
-		switch {
-		case b == 0:
-			return 0
-		case signed:
-			return uint64(int64(a) / int64(b))
-		}
-		return a / b
-	}
-	switch operator {
-	case "||":
-		return func(a, b uint64) uint64 { return truth(a != 0 || b != 0) }
-	case "&&":
-		return func(a, b uint64) uint64 { return truth(a != 0 && b != 0) }
-	case "|":
-		return func(a, b uint64) uint64 { return a | b }
-	case "^":
-		return func(a, b uint64) uint64 { return a ^ b }
-	case "&":
-		return func(a, b uint64) uint64 { return a & b }
-	case "==":
-		return func(a, b uint64) uint64 { return truth(a == b) }
-	case "!=":
-		return func(a, b uint64) uint64 { return truth(a != b) }
-	case "<":
-		return func(a, b uint64) uint64 { return truth(a^flip < b^flip) }
-	case ">":
-		return func(a, b uint64) uint64 { return truth(a^flip > b^flip) }
-	case "<=":
-		return func(a, b uint64) uint64 { return truth(a^flip <= b^flip) }
-	case ">=":
-		return func(a, b uint64) uint64 { return truth(a^flip >= b^flip) }
-	case "<<":
-		return func(a, b uint64) uint64 { return a << b }
-	case ">>":
-		if signed {
-			return func(a, b uint64) uint64 { return uint64(int64(a) >> b) }
-		}
-		return func(a, b uint64) uint64 { return a >> b }
-	case "+":
-		return func(a, b uint64) uint64 { return a + b }
-	case "-":
-		return func(a, b uint64) uint64 { return a - b }
-	case "*":
-		return func(a, b uint64) uint64 { return a * b }
-	case "/":
-		return divide
-	}
-	return func(a, b uint64) uint64 { return a - divide(a, b)*b }
 }
 
 func (p *parser) unary() value {
@@ -518,15 +356,4 @@ func (p *parser) field() *Field {
 	}
 	p.fail("no field %q", name)
 	return &Field{elemSize: 1}
-}
-
-func fieldValue(f *Field) value {
-	if f.storage != scalar {
-		return fieldData(f)
-	}
-	return value{typ: f.intType(), number: func(r record) uint64 { return f.Uint(r.raw) }}
-}
-
-func fieldData(f *Field) value {
-	return value{typ: intType{f.elemSize, f.Signed}, data: func(r record) []byte { return f.Bytes(r.raw) }}
 }
