@@ -88,7 +88,7 @@ int main(void) {
 	long terminal = open("/dev/ptmx", O_RDWR | O_NOCTTY);
 	if (terminal < 0) return 1;
 	for (int i = 0; i < 2; i++) pthread_create(&threads[i], 0, wait_for_input, (void *)terminal);
-	file = creat("shared", 0600);
+	file = creat("payloads", 0600);
 	for (long i = 0; i < 4; i++) pthread_create(&threads[i], 0, work, (void *)i);
 	for (int i = 0; i < 4; i++) pthread_join(threads[i], 0);
 }`
@@ -127,7 +127,7 @@ func TestTracePayloadsSurviveNestedEvents(t *testing.T) {
 			for i := range 500 {
 				open, write := calls[2*i].Args, calls[2*i+1].Args
 				want := fmt.Sprintf("/absent/%d/%d/%s", id, i, strings.Repeat(string(rune('a'+id)), 200))
-				if open["filename"] != want || write["buf"] != want[:200] || write["fd"].(map[string]any)["path"] != "/work/shared" {
+				if open["filename"] != want || write["buf"] != want[:200] || write["fd"].(map[string]any)["path"] != "/work/payloads" {
 					t.Fatalf("want %s in %v and %v", want, open, write)
 				}
 			}
