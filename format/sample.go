@@ -104,8 +104,8 @@ func (l *Layout) DecodeSample(r Record, s *Sample) error {
 	return nil
 }
 
-// reset zeroes s in place, which is twice as fast as assigning a literal, and
-// keeps the memory of its lists.
+// reset zeroes s in place, which spares the copy that assigning a filled literal
+// makes, and keeps the memory of its lists.
 func (s *Sample) reset() {
 	counters, chain, branches, branchCounters := s.Read.Counters, s.Callchain, s.Branches.Entries, s.Branches.Counters
 	user, interrupt := s.RegsUser.Values, s.RegsIntr.Values
